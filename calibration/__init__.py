@@ -1,0 +1,1 @@
+"""Geometry, volumes and solvers: arrays in, results out, no devices."""

@@ -1,0 +1,1 @@
+"""Rigid transforms and displacement fields."""

@@ -1,0 +1,82 @@
+"""Displacement fields: float32 (H, W, 2), (x, y) in pixels.
+
+Fields pull back: `target(p) = moving(p + field(p))`. Pixel centres lie at whole coordinates.
+"""
+
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from ...arrays import Array
+
+
+@lru_cache(maxsize=16)
+def pixel_grid(height: int, width: int) -> Array:
+    """The (x, y) of every pixel. Shared between callers, so read-only."""
+    rows, columns = np.indices((height, width), dtype=np.float32)
+    grid = np.dstack((columns, rows))
+    grid.flags.writeable = False
+    return grid
+
+
+def sample(
+    image: Array,
+    points_px: Array,
+    interpolation: int = cv2.INTER_LINEAR,
+    border: int = cv2.BORDER_REPLICATE,
+) -> Array:
+    """Read `image` at float32 (H, W, 2) positions."""
+    return cv2.remap(image, points_px, None, interpolation, borderMode=border)  # type: ignore[call-overload,no-any-return,unused-ignore]
+
+
+def warp(
+    moving: Array,
+    field_px: Array,
+    interpolation: int = cv2.INTER_LINEAR,
+    border: int = cv2.BORDER_REPLICATE,
+) -> Array:
+    return sample(moving, pixel_grid(*field_px.shape[:2]) + field_px, interpolation, border)
+
+
+def compose(first_px: Array, then_px: Array) -> Array:
+    """The field that warps as `first_px` followed by `then_px` does."""
+    return np.asarray(then_px + warp(first_px, then_px))
+
+
+def invert(field_px: Array, steps: int = 30) -> Array:
+    """The field that undoes an unfolded one.
+
+    Half steps converge for stretches up to four; the plain fixed point stops at two.
+    """
+    inverse_px = np.zeros_like(field_px)
+    for _ in range(steps):
+        inverse_px -= 0.5 * compose(field_px, inverse_px)
+    return inverse_px
+
+
+def length(vectors: Array) -> Array:
+    """The length of each (x, y) vector."""
+    return cv2.magnitude(*cv2.split(vectors))  # type: ignore[arg-type,call-overload,no-any-return,unused-ignore]
+
+
+def round_trip_residual_px(forward_px: Array, backward_px: Array) -> Array:
+    """How far from its start each target pixel lands, going to the moving image and back."""
+    return length(compose(backward_px, forward_px))
+
+
+def jacobian_determinant(field_px: Array) -> Array:
+    """Local area change, by central differences. At or under zero, the field folds."""
+    along_y, along_x = np.gradient(field_px, axis=(0, 1))
+    return np.asarray(
+        (1 + along_x[..., 0]) * (1 + along_y[..., 1]) - along_y[..., 0] * along_x[..., 1]
+    )
+
+
+def resize_field(field_px: Array, height: int, width: int) -> Array:
+    """The same motion for both images resized to (height, width)."""
+    old_height, old_width = field_px.shape[:2]
+    if (old_height, old_width) == (height, width):
+        return field_px
+    resized = cv2.resize(field_px, (width, height), interpolation=cv2.INTER_LINEAR)
+    return cv2.transform(resized, np.diag([width / old_width, height / old_height]))

@@ -1,0 +1,1 @@
+"""Force, video and pose sources, recording and simulation."""

@@ -1,0 +1,1 @@
+"""A simulated patient with known truth."""

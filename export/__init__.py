@@ -1,0 +1,1 @@
+"""Networks, training, evaluation and ONNX export: the only home of PyTorch."""

@@ -1,0 +1,1 @@
+"""USCorUNet and PADReg, in published and compact form."""

@@ -1,0 +1,1 @@
+"""The ONNX contract and the backends that run it."""

@@ -1,0 +1,1 @@
+"""One frame: check, track, reslice and warp. No I/O."""
