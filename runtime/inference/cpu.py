@@ -1,0 +1,48 @@
+"""The onnxruntime backend."""
+
+import os
+
+import onnxruntime
+
+from ...arrays import Array
+from ...errors import InputError
+from .graph import Arrays, Graph
+
+# The graphs are small: more threads than this wait on each other.
+MAX_DEFAULT_THREADS = 4
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def open_session(
+    content: bytes, options: onnxruntime.SessionOptions | None = None
+) -> onnxruntime.InferenceSession:
+    options = options or onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    try:
+        return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # Its errors share no narrower base.
+        raise InputError(f"onnxruntime refuses the graph: {error}") from error
+
+
+class CpuRunner:
+    backend = "onnxruntime"
+
+    def __init__(self, graph: Graph, threads: int | None, resident: Arrays) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads or min(usable_cores(), MAX_DEFAULT_THREADS)
+        # By default workers spin long after a run, taking a core from the next graph and gRPC.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        self._session = open_session(graph.content, options)
+        self._graph = graph
+        self._resident = resident
+
+    def run(self, inputs: Arrays) -> dict[str, Array]:
+        feed = {**self._resident, **inputs}
+        self._graph.check_inputs(feed)
+        return dict(zip(self._graph.outputs, self._session.run(None, feed), strict=True))
+
+    def close(self) -> None:
+        self._resident = {}

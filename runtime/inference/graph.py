@@ -1,0 +1,76 @@
+"""An ONNX graph of fixed shapes, and what a backend does with one."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+
+from ...arrays import Array
+from ...errors import InputError
+
+Arrays = Mapping[str, Array]
+
+
+class Tensor(NamedTuple):
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"{self.dtype}{list(self.shape)}"
+
+
+@dataclass(frozen=True)
+class Graph:
+    content: bytes = field(repr=False)
+    sha256: str
+    inputs: dict[str, Tensor]
+    outputs: dict[str, Tensor]
+    metadata: dict[str, str] = field(repr=False)
+
+    @classmethod
+    def parse(cls, content: bytes) -> "Graph":
+        try:
+            model = onnx.load_model_from_string(content)
+        except DecodeError as error:
+            raise InputError("not an ONNX file, or a truncated one") from error
+        if not model.graph.output:
+            raise InputError("not an ONNX file: it has no graph")
+        if any(weights.external_data for weights in model.graph.initializer):
+            raise InputError("its weights lie in other files, which its hash would not cover")
+        return cls(
+            content,
+            hashlib.sha256(content).hexdigest(),
+            {value.name: describe(value) for value in model.graph.input},
+            {value.name: describe(value) for value in model.graph.output},
+            {entry.key: entry.value for entry in model.metadata_props},
+        )
+
+    def check_inputs(self, arrays: Arrays) -> None:
+        """Backends copy raw memory, so nothing may be cast or broadcast on the way."""
+        given = {name: Tensor(array.dtype, array.shape) for name, array in arrays.items()}
+        if given != self.inputs:
+            raise InputError(f"the graph takes {listed(self.inputs)}, not {listed(given)}")
+
+
+def describe(value: onnx.ValueInfoProto) -> Tensor:
+    tensor = value.type.tensor_type
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else object
+    return Tensor(np.dtype(dtype), tuple(axis.dim_value for axis in tensor.shape.dim))
+
+
+def listed(tensors: Mapping[str, Tensor]) -> str:
+    return ", ".join(f"{name} {tensor}" for name, tensor in tensors.items())
+
+
+class Runner(Protocol):
+    """Maps named arrays to new named arrays, which the caller owns. Any thread may call it."""
+
+    backend: str
+
+    def run(self, inputs: Arrays) -> dict[str, Array]: ...
+
+    def close(self) -> None: ...
