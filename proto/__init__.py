@@ -1,1 +1,7 @@
 """The gRPC contract and its Python client."""
+
+from . import guidance_pb2 as pb
+from .update import State, Support, Target, Update
+from .wire import decode_update, encode_update
+
+__all__ = ["State", "Support", "Target", "Update", "decode_update", "encode_update", "pb"]
