@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from pydicom import uid
 from pydicom.dataset import Dataset
-from pydicom.encaps import generate_frames
+from pydicom.encaps import generate_fragments, generate_frames
 from pydicom.filereader import read_dataset
 
 from ...arrays import Array
@@ -228,11 +228,14 @@ def _decoded(body: Stream, image: DicomImage, indices: list[int]) -> Iterator[Ar
     import imagecodecs
 
     decode = getattr(imagecodecs, _CODECS[image.syntax])
-    encoded = list(generate_frames(body, number_of_frames=image.frame_count))  # type: ignore[arg-type]
-    # libjpeg paints the rest of a cut frame grey, so look for the end of the element.
+    # libjpeg paints the rest of a cut frame grey, so look for the end of the element first.
+    for _ in generate_fragments(body):  # type: ignore[arg-type]
+        pass
     body.seek(-4, io.SEEK_CUR)
     if body.read(4) != _END_OF_SEQUENCE:
         raise InputError("a compressed DICOM slice is cut short; copy the series again")
+    body.seek(image.pixel_offset)
+    encoded = list(generate_frames(body, number_of_frames=image.frame_count))  # type: ignore[arg-type]
     dtype = np.dtype(f"u{image.bits_allocated // 8}")
     for index in indices:
         if image.syntax == uid.RLELossless:

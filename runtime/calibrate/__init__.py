@@ -1,0 +1,1 @@
+"""`livecbct calibrate`: files in, a solver, then a report, a plot and the calibration file."""
