@@ -11,7 +11,6 @@ import numpy as np
 from ..arrays import Array
 from ..calibration.geometry.fields import resize_field
 from ..errors import InputError
-from .inference.backends import open_runner
 from .inference.contract import Kind, Model, feed
 from .inference.settings import InferenceSettings
 
@@ -39,7 +38,7 @@ class Registrar:
         self, model: str | Path = "uscorunet", settings: InferenceSettings | None = None
     ) -> None:
         loaded = Model.load(model)
-        self._runner = open_runner(loaded.graph, settings or InferenceSettings(), loaded.self_test)
+        self._runner = loaded.open(settings or InferenceSettings())
         self.kind: Kind = loaded.metadata.kind
         self.size: tuple[int, int] = loaded.metadata.size
         self.backend: str = self._runner.backend

@@ -1,25 +1,25 @@
 """Choosing a backend. Each is imported only when chosen, as either can fail at import."""
 
-from collections.abc import Callable
-
-from .graph import Arrays, Graph, Runner
-from .settings import InferenceSettings, Precision
-
-# Raises a LiveCbctError unless the runner, built at this precision, gives the right answers.
-Check = Callable[[Runner, Precision], object]
+from .graph import Arrays, Check, Graph, Runner
+from .settings import InferenceSettings
 
 
 def open_runner(
-    graph: Graph, settings: InferenceSettings, check: Check, resident: Arrays | None = None
+    graph: Graph,
+    settings: InferenceSettings,
+    check: Check,
+    resident: Arrays | None = None,
+    fp16_trial: Arrays | None = None,
 ) -> Runner:
     """Return a runner that has passed `check`.
 
-    `resident` inputs, such as a volume, are given once and stay on the device.
+    `resident` inputs, such as a volume, are given once and stay on the device. TensorRT may use
+    fp16 only given `fp16_trial`: typical inputs, on which activation ranges are measured.
     """
     if settings.uses_tensorrt:
         from .engines import open_engine
 
-        return open_engine(graph, settings, check, resident or {})
+        return open_engine(graph, settings, check, resident or {}, fp16_trial)
     from .cpu import CpuRunner
 
     runner = CpuRunner(graph, settings.threads, resident or {})

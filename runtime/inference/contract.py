@@ -15,9 +15,10 @@ from pydantic import JsonValue, PositiveInt, ValidationError
 from ...arrays import Array
 from ...errors import InputError
 from ...settings import Settings
+from .backends import open_runner
 from .graph import Graph, Runner, Tensor, listed
 from .selftest import FORCES_N, SelfTest, known_press
-from .settings import Precision
+from .settings import InferenceSettings, Precision
 
 Kind = Literal["uscorunet", "padreg"]
 Form = Literal["published", "compact"]
@@ -109,6 +110,11 @@ class Model:
     @property
     def id(self) -> str:
         return f"{self.metadata.kind}-{self.metadata.form}-{self.graph.sha256[:12]}"
+
+    def open(self, settings: InferenceSettings) -> Runner:
+        """A runner that has passed the self-test."""
+        trial = self_test_inputs(self.metadata.kind, self.metadata.size)
+        return open_runner(self.graph, settings, self.self_test, fp16_trial=trial)
 
     def self_test(self, runner: Runner, precision: Precision) -> float:
         """Return the runner's distance from the reference in pixels, or raise."""

@@ -17,10 +17,12 @@ def usable_cores() -> int:
 
 
 def open_session(
-    content: bytes, options: onnxruntime.SessionOptions | None = None
+    content: bytes, options: onnxruntime.SessionOptions | None = None, optimize: bool = True
 ) -> onnxruntime.InferenceSession:
     options = options or onnxruntime.SessionOptions()
     options.log_severity_level = 4
+    if not optimize:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:
         return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # Its errors share no narrower base.

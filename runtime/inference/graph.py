@@ -1,7 +1,7 @@
 """An ONNX graph of fixed shapes, and what a backend does with one."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 
 from ...arrays import Array
 from ...errors import InputError
+from .settings import Precision
 
 Arrays = Mapping[str, Array]
 
@@ -49,11 +50,12 @@ class Graph:
             {entry.key: entry.value for entry in model.metadata_props},
         )
 
-    def check_inputs(self, arrays: Arrays) -> None:
+    def check_inputs(self, arrays: Arrays, excepted: Container[str] = ()) -> None:
         """Backends copy raw memory, so nothing may be cast or broadcast on the way."""
         given = {name: Tensor(array.dtype, array.shape) for name, array in arrays.items()}
-        if given != self.inputs:
-            raise InputError(f"the graph takes {listed(self.inputs)}, not {listed(given)}")
+        wanted = {name: tensor for name, tensor in self.inputs.items() if name not in excepted}
+        if given != wanted:
+            raise InputError(f"the graph takes {listed(wanted)}, not {listed(given)}")
 
 
 def describe(value: onnx.ValueInfoProto) -> Tensor:
@@ -74,3 +76,7 @@ class Runner(Protocol):
     def run(self, inputs: Arrays) -> dict[str, Array]: ...
 
     def close(self) -> None: ...
+
+
+# Raises a LiveCbctError unless the runner, built at this precision, gives the right answers.
+Check = Callable[[Runner, Precision], object]

@@ -1,0 +1,92 @@
+"""The one thread that owns CUDA. A context belongs to a thread, so every call is sent there."""
+
+import importlib
+import re
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import cache
+from queue import SimpleQueue
+from types import ModuleType
+from typing import Any, TypeVar
+
+from ...errors import DeviceError
+
+T = TypeVar("T")
+
+OLDEST_TENSORRT = (10, 3)
+
+
+def _require(module: str, fix: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except (ImportError, OSError) as error:
+        raise DeviceError(f"TensorRT is unusable: {module}: {error}. {fix}") from error
+
+
+class Gpu:
+    def __init__(self) -> None:
+        self.trt = _require(
+            "tensorrt",
+            "Install JetPack's python3-libnvinfer and use a venv with --system-site-packages.",
+        )
+        self.version: str = self.trt.__version__
+        if tuple(map(int, self.version.split(".")[:2])) < OLDEST_TENSORRT:
+            raise DeviceError(f"TensorRT {self.version} is too old: 10.3 (JetPack 6.1) is needed")
+        self.driver = _require("pycuda.driver", "Install livecbct with its [jetson] extra.")
+        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        # A daemon, so that it still serves the finalizers that free device memory at exit.
+        self._thread = threading.Thread(target=self._serve, name="cuda", daemon=True)
+        self._thread.start()
+        # CUDA is tried first: without it, a TensorRT runtime crashes when it is released.
+        self._context, self.device = self._send(self._open)
+
+    @property
+    def id(self) -> str:
+        """What an engine is tied to, in a form fit for a file name."""
+        return re.sub(r"[^a-z0-9.]+", "-", f"trt{self.version} {self.device}".lower())
+
+    def call(self, job: Callable[[], T]) -> T:
+        """Run `job` on the CUDA thread with the context current, and wait for it."""
+
+        def in_context() -> T:
+            self._context.push()
+            try:
+                return job()
+            finally:
+                self.driver.Context.pop()
+
+        # The garbage collector may run a finalizer on the CUDA thread itself.
+        return (
+            in_context() if threading.current_thread() is self._thread else self._send(in_context)
+        )
+
+    def _open(self) -> tuple[Any, str]:
+        self.driver.init()
+        device = self.driver.Device(0)
+        major, minor = device.compute_capability()
+        return device.retain_primary_context(), f"{device.name()} sm{major}{minor}"
+
+    def _send(self, job: Callable[[], T]) -> T:
+        answer: Future[T] = Future()
+
+        def run() -> None:
+            try:
+                answer.set_result(job())
+            except Exception as error:
+                answer.set_exception(error)
+
+        self._jobs.put(run)
+        try:
+            return answer.result()
+        except self.driver.Error as error:
+            raise DeviceError(f"the GPU is unusable: {error}") from error
+
+    def _serve(self) -> None:
+        while True:
+            self._jobs.get()()
+
+
+@cache
+def the_gpu() -> Gpu:
+    return Gpu()
