@@ -1,1 +1,33 @@
-"""A simulated patient with known truth."""
+"""A simulated patient with known truth: pure computation, with no devices, clocks or threads."""
+
+from .bodies import abdomen, gel
+from .instruments import VIDEO_LAG_S, Shot, play
+from .judge import Judge, Score
+from .mechanics import Moment
+from .phantom import Phantom, Truth
+from .probes import CONVEX, LINEAR, PLATE, Probe
+from .real_ct import from_ct
+from .scenarios import SCENARIOS
+from .script import Fault, Move, Scenario
+
+__all__ = [
+    "CONVEX",
+    "LINEAR",
+    "PLATE",
+    "SCENARIOS",
+    "VIDEO_LAG_S",
+    "Fault",
+    "Judge",
+    "Moment",
+    "Move",
+    "Phantom",
+    "Probe",
+    "Scenario",
+    "Score",
+    "Shot",
+    "Truth",
+    "abdomen",
+    "from_ct",
+    "gel",
+    "play",
+]
