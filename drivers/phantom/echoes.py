@@ -38,9 +38,9 @@ class Echoes:
         self._blur = (_BEAM_LINES * (2 if poor else 1) * (1 if probe.radius_mm else 1.8),)
         self._blur += (_PULSE_MM / self._step_mm,)
         depth_mm = range_mm[:, None, None]
-        self._noise = (0.5 if poor else 0.035) * np.exp(depth_mm / 75)
+        self._noise = (0.22 if poor else 0.035) * np.exp(depth_mm / 75)
         self._noise_bank = self._speckle(_white((8 * SAMPLES, LINES), rng))
-        haze = 0.5 * np.exp(-depth_mm / 6) + (0.7 * np.exp(-depth_mm / 60) if poor else 0)
+        haze = 0.5 * np.exp(-depth_mm / 6) + (0.4 * np.exp(-depth_mm / 60) if poor else 0)
         self._clutter = self._speckle(_white((SAMPLES, LINES), rng)) * haze
         rings = np.exp(-range_mm / 4) * (0.2 + np.cos(range_mm * 2.2) ** 8)
         self._ring_down = np.dstack((np.outer(6 * rings, np.ones(LINES, np.float32)),) * 2)
@@ -60,7 +60,12 @@ class Echoes:
         # An interface echoes as far as it faces the beam.
         facing = np.abs(cv2.Sobel(tissue[..., 3], -1, 0, 1, ksize=1, scale=3 / self._step_mm))
         phase = field_mm[..., 1] * self._turn_rad_mm
-        scatter *= cv2.merge([np.cos(phase), np.sin(phase)]).view(np.complex64)[..., 0]
+        # Interpolated scatterers fade as the phase turns faster. Real ones do not, so undo that.
+        turn = cv2.Sobel(phase, -1, 0, 1, ksize=1, scale=LABEL_MM / self._step_mm / 2)
+        gain = cv2.exp(np.minimum(turn * turn / 12, 1))
+        scatter *= cv2.merge([gain * np.cos(phase), gain * np.sin(phase)]).view(np.complex64)[
+            ..., 0
+        ]
         scatter += facing
         excess_db = (tissue[..., 2] - _TIME_GAIN_DB_MM) * self._step_mm
         loss_db = cv2.blur(np.cumsum(excess_db, axis=0), (5, 1))

@@ -101,7 +101,7 @@ _MOTIONS = (
     ),
     _scenario(
         "new-plane",
-        "At light contact and while breathing, to a plane with no keyframe, a press there, and back",
+        "While breathing, to a plane with no keyframe; a press there, and back",
         _go(2, breath_mm=8),
         _unowed(2.5, z_mm=9),
         _unowed(2, press_mm=8),
