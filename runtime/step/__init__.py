@@ -1,1 +1,10 @@
-"""One frame: check, track, reslice and warp. No I/O."""
+"""The per-frame step: check, track, check, reslice. It has no I/O, clocks or threads."""
+
+from .deformation import Deformation
+from .frame import Frame, Picture
+from .result import Result
+from .screen import ScreenReader
+from .settings import StepSettings
+from .step import Step
+
+__all__ = ["Deformation", "Frame", "Picture", "Result", "ScreenReader", "Step", "StepSettings"]

@@ -1,0 +1,184 @@
+"""Follows the tissue through a case: picks the keyframe, tracks against it, and grows the bank."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...arrays import Array, Mask
+from ...calibration.geometry.fields import compose, length
+from ...errors import InputError
+from ...proto.update import State
+from ..registrar import Registrar
+from .contact import NO_ECHO, has_faded
+from .keyframes import MAX_KEYFRAMES, Bank, Choice, Keyframe
+from .press import PressModel
+from .settings import StepSettings
+from .states import Refusal
+from .tracker import REVERSE_EVERY, Planes, Track, Tracker
+from .view import Placed
+
+_SWEEP_STEP_MM = 0.5
+_SWEEP_MIN_SHARE = 0.6
+_PATIENT_MOVED_NS = 2_000_000_000
+_UNFORCED_MM = 2.0
+_STEADY_FORCE_N = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    """On the present view's cells."""
+
+    keyframe: Keyframe
+    tissue_cells: Array
+    measured: Mask
+    compliance: Array | None
+    unforced: bool
+    """The image shows motion that the force does not explain."""
+
+
+class Follower:
+    def __init__(
+        self, settings: StepSettings, uscorunet: Registrar, padreg: Registrar | None
+    ) -> None:
+        self._settings, self._uscorunet = settings, uscorunet
+        self._press = PressModel(padreg, settings.force_noise_n)
+        self._last_id = 0
+        self.clear()
+
+    @property
+    def keyframe_count(self) -> int:
+        return len(self._bank)
+
+    def clear(self) -> None:
+        self._bank = Bank()
+        self.sweeping = False
+        self.forget_field()
+
+    def forget_field(self) -> None:
+        self._tracker = Tracker(self._uscorunet, self._press)
+        self._last: tuple[Motion, Placed, int] | None = None
+        self._lost_since_ns: int | None = None
+        self._frames = 0
+        self.speed_mm_s = 0.0
+
+    def take_keyframe(self, now: Placed) -> int:
+        if not self._is_light(now):
+            raise InputError(
+                f"no keyframe was taken: the probe presses with {now.force_n:.1f} N, which would "
+                f"hide its dent; ease it to under {self._settings.max_keyframe_force_n:g} N"
+            )
+        bank = self._bank.apart_from(now, 2 * self._settings.max_plane_gap_mm)
+        if len(bank) >= MAX_KEYFRAMES:
+            raise InputError(f"no keyframe was taken: there are {MAX_KEYFRAMES}; clear them")
+        self._bank = bank
+        self.forget_field()
+        return self._add(now, None)
+
+    def follow(self, now: Placed, time_ns: int) -> Motion:
+        choice = self._bank.choose(now, self._settings.max_plane_gap_mm)
+        keyframe = choice.keyframe
+        facing = keyframe.placed.lps_from_view[:, 2] @ now.lps_from_view[:, 2]
+        if choice.gap_mm > self._settings.max_plane_gap_mm or abs(facing) < 0.5:
+            self.forget_field()
+            raise Refusal(
+                State.RIGID_ONLY,
+                f"the probe is {choice.gap_mm:.1f} mm out of the nearest keyframe's plane; "
+                "go back, or take a keyframe here",
+            )
+        planes = Planes(keyframe.placed, now)
+        track = self._tracker.track(planes)
+        if track.failure:
+            raise self._lost(track, keyframe.placed, now, time_ns)
+        self._lost_since_ns = None
+
+        field_cells = track.field_cells
+        if keyframe.offset_cells is not None:
+            field_cells = compose(keyframe.offset_cells, field_cells)
+        tissue_cells = planes.tissue_cells(field_cells)
+        self._chain(choice, track, now, tissue_cells)
+        if self._settings.probe_correction == "gaussian":
+            tissue_cells = self._by_profile(planes, tissue_cells)
+        compliance = self._compliance(planes, track)
+        unforced = self._is_unforced(planes, tissue_cells, track.measured)
+        motion = Motion(keyframe, tissue_cells, track.measured, compliance, unforced)
+        self._remember(motion, now, time_ns)
+        return motion
+
+    def _lost(self, track: Track, key: Placed, now: Placed, time_ns: int) -> Refusal:
+        self._last = None
+        if has_faded(now.view, key.view):
+            self._lost_since_ns = None
+            return Refusal(State.NO_CONTACT, NO_ECHO)
+        if key.travel_mm(now) > 1 or self._lost_since_ns is None:
+            self._lost_since_ns = time_ns
+        if time_ns - self._lost_since_ns > _PATIENT_MOVED_NS:
+            return Refusal(
+                State.INVALID,
+                "the probe is where the keyframe was taken but sees other tissue; the patient or "
+                "the holder may have moved: check the registration",
+            )
+        return Refusal(State.RIGID_ONLY, f"{track.failure}; ease the press, or go back to it")
+
+    def _is_light(self, now: Placed) -> bool:
+        return now.force_n is None or now.force_n <= self._settings.max_keyframe_force_n
+
+    def _add(self, now: Placed, offset_cells: Array | None) -> int:
+        self._last_id += 1
+        self._bank.add(Keyframe(self._last_id, now, offset_cells))
+        return self._last_id
+
+    def _chain(self, choice: Choice, track: Track, now: Placed, tissue_cells: Array) -> None:
+        """A swept keyframe keeps the motion measured in it, so its breathing phase is known."""
+        wanted = self.sweeping and choice.distance_mm >= _SWEEP_STEP_MM
+        sound = track.share >= _SWEEP_MIN_SHARE and self._is_light(now)
+        if wanted and sound and len(self._bank) < MAX_KEYFRAMES:
+            self._add(now, tissue_cells)
+
+    def _by_profile(self, planes: Planes, tissue_cells: Array) -> Array:
+        """Take off a Gaussian of the probe's travel, as the paper does, not the whole of it."""
+        columns = tissue_cells.shape[1]
+        aside_mm = (np.arange(columns) - (columns - 1) / 2) * _cell_mm(planes.now)[0]
+        profile = np.exp(-0.5 * (aside_mm / self._settings.gaussian_sigma_mm) ** 2)
+        corrected = tissue_cells.copy()
+        corrected[..., 1] += planes.travel_cells * (1 - profile)
+        return corrected
+
+    def _compliance(self, planes: Planes, track: Track) -> Array | None:
+        """Renewed between two reverse checks, so that no frame runs three networks."""
+        if not self._press.applies(planes.key, planes.now):
+            return None
+        last = self._last[0].compliance if self._last else None
+        if self._frames % REVERSE_EVERY != REVERSE_EVERY // 2:
+            return last
+        slid_cells = planes.pressed(kept_at_depth=1)
+        return self._press.compliance(planes.key, planes.now, slid_cells, track.measured)
+
+    def _is_unforced(self, planes: Planes, tissue_cells: Array, measured: Mask) -> bool:
+        key_n, now_n = planes.key.force_n, planes.now.force_n
+        if key_n is None or now_n is None or abs(now_n - key_n) > _STEADY_FORCE_N:
+            return False
+        # Once said, it stays while the force is steady, or it would blink with each breath.
+        if self._last and self._last[0].unforced:
+            return True
+        return _high_mm(tissue_cells, measured, planes.now) > _UNFORCED_MM
+
+    def _remember(self, motion: Motion, now: Placed, time_ns: int) -> None:
+        if self._last and time_ns > self._last[2]:
+            change_cells = motion.tissue_cells - self._last[0].tissue_cells
+            change_mm = _high_mm(change_cells, motion.measured, now)
+            # A repeated picture shows no motion, so the speed falls slowly.
+            elapsed_s = (time_ns - self._last[2]) / 1e9
+            self.speed_mm_s = max(change_mm / elapsed_s, self.speed_mm_s * 0.5**elapsed_s)
+        self._last = motion, now, time_ns
+        self._frames += 1
+
+
+def _cell_mm(now: Placed) -> Array:
+    return np.asarray(np.linalg.norm(now.lps_from_cell[:3, :2], axis=0), dtype=np.float32)
+
+
+def _high_mm(field_cells: Array, where: Mask, now: Placed) -> float:
+    """The length that a tenth of the field exceeds."""
+    lengths_mm = length(field_cells * _cell_mm(now))[where]
+    rank = int(0.9 * (len(lengths_mm) - 1))
+    return float(np.partition(lengths_mm, rank)[rank])

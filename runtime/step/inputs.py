@@ -1,0 +1,104 @@
+"""The checks that a frame must pass before it is tracked."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...arrays import Array
+from ...proto.update import State
+from .contact import check_signal
+from .frame import Frame, Picture
+from .liveness import Liveness
+from .settings import StepSettings
+from .states import Refusal
+from .view import Placed, View
+from .zoom import CHANGED, ZoomWatch
+
+_MIN_SIDE_PX = 16
+# No probe images less or more than this; metres for mm, or no calibration at all, do.
+_PICTURE_MM = (2, 600)
+
+
+@dataclass(frozen=True, eq=False)
+class Checked:
+    view: View
+    force_n: float | None
+    placed: Placed | None
+    refusal: Refusal | None
+
+
+class InputChecks:
+    def __init__(self, settings: StepSettings, shape: tuple[int, int]) -> None:
+        self._settings, self._shape = settings, shape
+        self._liveness = Liveness(settings)
+        self._zoom = ZoomWatch()
+        self._key: Picture | None = None
+        self._last: tuple[Frame, Checked] | None = None
+
+    def anchor(self, frame: Frame, view: View) -> None:
+        """From now on, the scanner's settings must stay as they are in this frame."""
+        self._key = frame.picture
+        self._zoom.anchor(view)
+
+    def release(self) -> None:
+        self._key = self._last = None
+        self._zoom = ZoomWatch()
+
+    def check(self, frame: Frame, speed_mm_s: float) -> Checked:
+        if self._last and self._last[0] is frame:
+            return self._last[1]
+        if self._last and not frame.picture.fault and not self._last[0].picture.fault:
+            before = self._last[0].picture
+            if (before.preset, before.fan) != (frame.picture.preset, frame.picture.fan):
+                self._zoom = ZoomWatch()
+        view = View.of(frame.picture, self._shape)
+        force_n = frame.force_n if math.isfinite(frame.force_n or 0) else None
+        placed = None
+        pose_fault = _pose_fault(frame)
+        if frame.lps_from_pixel is not None and not pose_fault:
+            placed = Placed(view, view.lps_from_view(frame.lps_from_pixel), force_n)
+        refusal = None
+        try:
+            self._check_picture(frame, view, placed, speed_mm_s)
+            if pose_fault:
+                raise Refusal(State.INVALID, pose_fault)
+            if force_n is not None and force_n < self._settings.min_contact_force_n:
+                raise Refusal(State.NO_CONTACT, "the probe feels no force; put it on the skin")
+        except Refusal as error:
+            refusal = Refusal(error.state, error.reason)
+            if pose_fault and error.state is State.NO_CONTACT:
+                refusal = Refusal(State.INVALID, pose_fault)
+        self._last = frame, Checked(view, force_n, placed, refusal)
+        return self._last[1]
+
+    def _check_picture(
+        self, frame: Frame, view: View, placed: Placed | None, speed_mm_s: float
+    ) -> None:
+        picture = frame.picture
+        if picture.fault:
+            raise Refusal(State.INVALID, picture.fault)
+        if min(picture.fan.shape) < _MIN_SIDE_PX:
+            raise Refusal(State.INVALID, f"the ultrasound is under {_MIN_SIDE_PX} pixels a side")
+        check_signal(view)
+        key = self._key or picture
+        if key.preset == picture.preset and (key.layout, key.fan) != (picture.layout, picture.fan):
+            raise Refusal(State.INVALID, CHANGED)
+        self._zoom.check(view, frame.time_ns, placed)
+        self._liveness.check(picture, frame.time_ns, placed, speed_mm_s)
+
+
+def _pose_fault(frame: Frame) -> str:
+    matrix: Array | None = frame.lps_from_pixel
+    if matrix is None:
+        return frame.pose_fault or "the probe has no pose; check the tracker"
+    if not np.isfinite(matrix).all():
+        return "the probe's pose is not a number; check the tracker"
+    axes_mm = matrix[:3, :2] * frame.picture.fan.shape[::-1]
+    sides_mm = np.linalg.norm(axes_mm, axis=0)
+    if not (_PICTURE_MM[0] <= sides_mm.min() and sides_mm.max() <= _PICTURE_MM[1]):
+        size = " by ".join(f"{side:.3g}" for side in sides_mm)
+        return f"the calibration makes the ultrasound {size} mm; check its units"
+    if abs(axes_mm[:, 0] @ axes_mm[:, 1]) > 0.5 * sides_mm.prod():
+        return "the calibration's image axes are far from perpendicular; calibrate again"
+    return ""

@@ -1,0 +1,130 @@
+"""Tells live ultrasound from a frozen screen or a cine loop, both of which get fresh timestamps.
+
+A capture card's noise differs from pixel to pixel. A scanner's own noise has the grain of its
+speckle, so even a still phantom changes in patches. Only change in patches counts as life.
+"""
+
+from collections import deque
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from ...arrays import Array
+from ...calibration.geometry.fan import Fan
+from ...proto.update import State
+from .frame import Picture
+from .settings import StepSettings
+from .states import Refusal
+from .view import Placed
+
+_PATCH_PX = 4
+_PATCHES = 1024
+# The stillest real clip changes by 0.48 grey² in 0.4 s.
+_MIN_CHANGE_GREY2 = 0.1
+# Of the pixels' own variance, for capture noise that is not quite white.
+_NOISE_SHARE = 0.04
+# A 20 Hz scanner repeats its picture for this long on a faster card.
+_REPEAT_S = 0.06
+_MAX_UNSEEN_MM = 1.0
+_CINE_PICTURES = 600
+_CINE_RUN = 3
+
+
+@dataclass(frozen=True, eq=False)
+class _Seen:
+    patches: Array
+    time_ns: int
+    pose: Placed | None
+
+
+class Liveness:
+    def __init__(self, settings: StepSettings) -> None:
+        self._settings = settings
+        self._last: _Seen | None = None
+        self._cine = _Cine() if settings.detect_cine else None
+        self._frozen = False
+
+    def check(self, picture: Picture, time_ns: int, pose: Placed | None, speed_mm_s: float) -> None:
+        """Takes every picture. `speed_mm_s` is how fast the tissue was last seen to move."""
+        patches = picture.ultrasound.take(_patch_indices(picture.fan))
+        if self._last is None or _differ(patches, self._last.patches):
+            self._last, self._frozen = _Seen(patches, time_ns, pose), False
+            if self._cine:
+                self._cine.add(self._last)
+        else:
+            still_s = (time_ns - self._last.time_ns) / 1e9
+            # While things move, the picture is wrong long before the time is up.
+            unseen_mm = max(speed_mm_s * still_s, _travel_mm(self._last.pose, pose))
+            self._frozen |= still_s >= self._settings.frozen_after_s
+            self._frozen |= still_s > _REPEAT_S and unseen_mm > _MAX_UNSEEN_MM
+        if self._frozen:
+            raise Refusal(State.FROZEN, "the ultrasound is frozen; unfreeze the scanner")
+        if self._cine and self._cine.playing:
+            raise Refusal(State.FROZEN, "the scanner replays old pictures; return it to live")
+
+
+class _Cine:
+    """Finds pictures that come again in their old order.
+
+    Regular motion also repeats itself. A replay differs: it starts with a jump, or the probe is
+    not where it was the first time.
+    """
+
+    def __init__(self) -> None:
+        self._seen: deque[_Seen] = deque(maxlen=_CINE_PICTURES)
+        self._means = np.zeros((_CINE_PICTURES, _PATCHES), np.float32)
+        self._squares = np.full(_CINE_PICTURES, np.inf, np.float32)
+        self._count = 0
+        self._steps: deque[float] = deque(maxlen=8)
+        self._age = 0
+        self._run = 0
+        self._suspect = False
+        self.playing = False
+
+    def add(self, now: _Seen) -> None:
+        means = now.patches.mean(axis=0, dtype=np.float32) - np.float32(64)
+        square = means @ means
+        distances = self._squares - 2 * (self._means @ means) + square
+        step = float(distances[(self._count - 1) % _CINE_PICTURES])
+        age = (self._count - 1 - int(distances.argmin())) % _CINE_PICTURES + 1
+        if _CINE_RUN < age <= len(self._seen) and not _differ(
+            now.patches, self._seen[-age].patches
+        ):
+            if not self._run or abs(age - self._age) > 1:
+                self._run, self._suspect = 0, step > 2 * max(self._steps)
+            self._run, self._age = self._run + 1, age
+            moved = _travel_mm(self._seen[-age].pose, now.pose) > _MAX_UNSEEN_MM
+            self._suspect |= moved
+            self.playing |= moved or (self._suspect and self._run >= _CINE_RUN)
+        else:
+            self._run, self.playing = 0, False
+        if self._seen:
+            self._steps.append(step)
+        slot = self._count % _CINE_PICTURES
+        self._means[slot], self._squares[slot] = means, square
+        self._seen.append(now)
+        self._count += 1
+
+
+def _travel_mm(before: Placed | None, now: Placed | None) -> float:
+    return before.travel_mm(now) if before and now else 0.0
+
+
+def _differ(patches: Array, others: Array) -> bool:
+    change = patches.astype(np.float32) - others
+    white = float(change.var())
+    in_patches = float(change.mean(axis=0).var()) - white / _PATCH_PX**2
+    return in_patches > _MIN_CHANGE_GREY2 + _NOISE_SHARE * white
+
+
+@lru_cache(maxsize=16)
+def _patch_indices(fan: Fan) -> Array:
+    """(pixels of a patch, patches): flat indices, spread over the fan."""
+    height, width = fan.shape
+    corners = np.argwhere(fan.mask[::_PATCH_PX, ::_PATCH_PX]) * _PATCH_PX
+    # Steps of the golden ratio cannot fall in step with the rows.
+    top, left = corners[(np.arange(_PATCHES) * 0.6180339887 % 1 * len(corners)).astype(int)].T
+    down, across = np.indices((_PATCH_PX, _PATCH_PX)).reshape(2, -1, 1)
+    rows, columns = np.minimum(top + down, height - 1), np.minimum(left + across, width - 1)
+    return np.asarray(rows * width + columns)

@@ -1,0 +1,175 @@
+"""One frame, top to bottom: check the inputs, track, check the result, reslice and warp."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from ...arrays import Array
+from ...calibration.volumes.volume import Volume
+from ...errors import InputError
+from ...proto.update import State
+from ..registrar import Registrar
+from .follower import Follower, Motion
+from .frame import Frame
+from .inputs import Checked, InputChecks
+from .reslice import CpuReslicer, Reslicer
+from .result import Result
+from .settings import StepSettings
+from .slicing import Slicer
+from .states import Debounce, Refusal
+
+Lap = Callable[[str], object]
+
+_NO_VOLUME = "no CBCT is loaded; load one"
+_NO_KEYFRAME = "no keyframe; hold the probe lightly, as the patient was scanned, and take one"
+
+
+class Step:
+    """The same frames and commands, in the same order, give the same results."""
+
+    def __init__(
+        self, settings: StepSettings, uscorunet: Registrar, padreg: Registrar | None = None
+    ) -> None:
+        self._settings = settings
+        self._inputs = InputChecks(settings, uscorunet.size)
+        self._follower = Follower(settings, uscorunet, padreg)
+        self._slicer: Slicer | None = None
+        self._debounce = Debounce()
+
+    @property
+    def keyframe_count(self) -> int:
+        return self._follower.keyframe_count
+
+    @property
+    def sweeping(self) -> bool:
+        return self._follower.sweeping
+
+    def set_volume(self, volume: Volume | None, reslicer: Reslicer | None = None) -> None:
+        """Nothing of the old volume outlives this call. The default reslicer uses the CPU."""
+        self.clear_keyframes()
+        self._slicer = None
+        if volume is not None:
+            reslicer = reslicer or CpuReslicer(volume, self._settings.slice_size_px)
+            self._slicer = Slicer(self._settings, volume, reslicer)
+
+    def clear_keyframes(self) -> None:
+        """Also for a new calibration, under which the old keyframes lie in the wrong place."""
+        self._follower.clear()
+        self._inputs.release()
+        self._debounce = Debounce()
+
+    def take_keyframe(self, frame: Frame) -> int:
+        """The operator says that this frame shows the tissue as the CBCT does. Returns its id.
+
+        Only the operator's keyframes in other planes are kept.
+        """
+        if self._slicer is None:
+            raise InputError(f"no keyframe was taken: {_NO_VOLUME}")
+        checked = self._inputs.check(frame, self._follower.speed_mm_s)
+        if checked.refusal is not None:
+            raise InputError(f"no keyframe was taken: {checked.refusal.reason}")
+        assert checked.placed is not None
+        keyframe_id = self._follower.take_keyframe(checked.placed)
+        self._inputs.anchor(frame, checked.view)
+        self._debounce = Debounce()
+        return keyframe_id
+
+    def start_sweep(self) -> None:
+        """From now on, chain a new keyframe to the bank wherever a light probe finds none."""
+        if not self.keyframe_count:
+            raise InputError("a sweep starts from a keyframe; take one first")
+        self._follower.sweeping = True
+
+    def end_sweep(self) -> int:
+        self._follower.sweeping = False
+        return self.keyframe_count
+
+    def process(self, frame: Frame, lap: Lap | None = None) -> Result:
+        """`lap` is called with each stage's name as the stage ends."""
+        lap = lap or (lambda _: None)
+        checked = self._inputs.check(frame, self._follower.speed_mm_s)
+        lap("inputs")
+        result = Result(
+            state=State.NOT_READY,
+            reason="",
+            time_ns=frame.time_ns,
+            force_n=checked.force_n,
+            ultrasound=checked.view.image,
+            lps_from_ultrasound=checked.placed.lps_from_view if checked.placed else None,
+        )
+        if self._slicer is None:
+            return replace(result, reason=_NO_VOLUME)
+        if not self.keyframe_count:
+            return replace(
+                result, reason=checked.refusal.reason if checked.refusal else _NO_KEYFRAME
+            )
+        motion, refusal = self._follow(checked, frame.time_ns)
+        lap("track")
+
+        rigid = deformation = None
+        try:
+            if checked.placed and (refusal is None or _shows_slice(refusal)):
+                rigid = self._slicer.rigid(checked.placed)
+                lap("reslice")
+            if checked.placed and rigid and motion:
+                deformation = self._slicer.deformation(
+                    checked.placed, rigid, motion.tissue_cells, motion.measured
+                )
+                lap("extrapolate")
+        except Refusal as error:
+            refusal = error
+
+        if refusal := self._debounce.settle(refusal, frame.time_ns):
+            result = replace(result, state=refusal.state, reason=refusal.reason)
+            if rigid is None or not _shows_slice(refusal):
+                return result
+            shown = rigid
+        else:
+            assert motion is not None and deformation is not None and rigid is not None
+            shown = self._slicer.deformed(deformation)
+            result = replace(
+                result,
+                state=State.DEFORMED,
+                reason=_caveat(frame, motion),
+                keyframe_id=motion.keyframe.id,
+                keyframe_force_n=motion.keyframe.placed.force_n,
+                stiffness_grid=motion.compliance,
+                field_grid_mm=_in_mm(deformation.field_px, shown.lps_from_pixel),
+                deformation=deformation,
+            )
+            lap("warp")
+        return replace(
+            result,
+            lps_from_pixel=shown.lps_from_pixel,
+            slice_hu=shown.hu,
+            rigid_slice_hu=rigid.hu,
+            support=shown.support,
+        )
+
+    def _follow(self, checked: Checked, time_ns: int) -> tuple[Motion | None, Refusal | None]:
+        if checked.refusal is not None:
+            self._follower.forget_field()
+            return None, checked.refusal
+        assert checked.placed is not None
+        try:
+            return self._follower.follow(checked.placed, time_ns), None
+        except Refusal as refusal:
+            return None, refusal
+
+
+def _shows_slice(refusal: Refusal) -> bool:
+    return refusal.state in (State.RIGID_ONLY, State.NO_CONTACT)
+
+
+def _in_mm(field_px: Array, lps_from_pixel: Array) -> Array:
+    return cv2.transform(field_px, np.ascontiguousarray(lps_from_pixel[:3, :2]))
+
+
+def _caveat(frame: Frame, motion: Motion) -> str:
+    if frame.force_fault:
+        return f"tracking from the image alone: {frame.force_fault}"
+    if motion.unforced:
+        return "the tissue moves at steady force: breathing, or a press by something else"
+    return ""

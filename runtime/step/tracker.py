@@ -1,0 +1,200 @@
+"""Measures the field from the present view to a keyframe, and says where it can be trusted.
+
+Every frame is registered to the keyframe itself, so errors do not add up. The last field only
+warps the keyframe beforehand, which leaves the network a small motion to find.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from ...arrays import Array, Mask
+from ...calibration.geometry.fields import (
+    compose,
+    jacobian_determinant,
+    length,
+    pixel_grid,
+    round_trip_residual_px,
+)
+from ..registrar import Registrar
+from .grids import CELL_PX, blurred, filled, flat, moved, resized, smoothstep, trend
+from .match import Match, Pair, match
+from .press import PressModel
+from .view import Placed
+
+_MIN_WIDE_MATCH = 0.25
+_MIN_NARROW_MATCH = 0.12
+_MAX_ROUND_TRIP_PX = 2.0
+_AREA_CHANGE = (0.3, 3.0)
+_MIN_ISLAND_SHARE = 0.015
+_MIN_SHARE = 0.2
+_GOOD_SHARE = 0.85
+_SUDDEN_LOSS_SHARE = 0.15
+_SETTLED_PX = 2.5
+_MAX_PASSES = 3
+REVERSE_EVERY = 6
+_RETRY_EVERY = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """On the present view's cells, in cells."""
+
+    field_cells: Array
+    """To the keyframe. Where not measured, it continues from where it is."""
+    measured: Mask
+    share: float
+    """Of what both pictures show and the keyframe has texture in, how much is measured."""
+    failure: str
+    """The check that most of the fan failed, if one did."""
+
+
+class Planes:
+    """The part of the field that the probe's own motion explains."""
+
+    def __init__(self, key: Placed, now: Placed) -> None:
+        self.key, self.now = key, now
+        self.now_from_key = flat(np.linalg.solve(now.lps_from_cell, key.lps_from_cell))
+        self._grid = pixel_grid(*now.view.cells)
+
+    def tissue_cells(self, field_cells: Array) -> Array:
+        """The tissue's own displacement in the present plane: the design's d."""
+        return np.asarray(moved(self.now_from_key, self._grid + field_cells) - self._grid)
+
+    def field_cells(self, tissue_cells: Array) -> Array:
+        key_from_now = np.linalg.inv(self.now_from_key)
+        return np.asarray(moved(key_from_now, self._grid + tissue_cells) - self._grid)
+
+    @cached_property
+    def travel_cells(self) -> float:
+        """How far the middle of the probe's face has advanced since the keyframe."""
+        face = np.array([(self._grid.shape[1] - 1) / 2, -0.5, 1])
+        return float((face - self.now_from_key @ face)[1])
+
+    def pressed(self, kept_at_depth: float) -> Array:
+        """The field if the skin went with the probe, and the deepest tissue by this share."""
+        rows = self._grid.shape[0]
+        tissue_cells = np.zeros_like(self._grid)
+        tissue_cells[..., 1] = -self.travel_cells * np.linspace(1, kept_at_depth, rows)[:, None]
+        return self.field_cells(tissue_cells)
+
+
+class Tracker:
+    def __init__(self, uscorunet: Registrar, press: PressModel) -> None:
+        self._uscorunet, self._press = uscorunet, press
+        self._tissue_cells: Array | None = None
+        self._consistent: Mask | None = None
+        self._share = 1.0
+        self._frames = 0
+
+    def track(self, planes: Planes) -> Track:
+        best: tuple[Track, Mask] | None = None
+        for guess_cells, consistent in self._guesses(planes):
+            found = self._refine(planes, guess_cells, consistent)
+            if best is None or found[0].measured.sum() > 1.05 * best[0].measured.sum():
+                best = found
+            retry = self._frames % _RETRY_EVERY == _RETRY_EVERY - 1 and best[0].share < 0.6
+            expected = min(_GOOD_SHARE, self._share - _SUDDEN_LOSS_SHARE)
+            if not (best[0].failure or retry) and best[0].share >= expected:
+                break
+        assert best is not None
+        track, self._consistent = best
+        self._frames += 1
+        self._share = 0.0 if track.failure else track.share
+        if not track.failure:
+            self._tissue_cells = planes.tissue_cells(track.field_cells)
+        return track
+
+    def _guesses(self, planes: Planes) -> Iterator[tuple[Array, Mask | None]]:
+        """Starting fields, likeliest first, each with a reverse check that still holds for it."""
+        lost = self._share == 0
+        if self._tissue_cells is not None and not (lost and self._frames % 2):
+            due = lost or self._frames % REVERSE_EVERY == 0
+            yield planes.field_cells(self._tissue_cells), None if due else self._consistent
+            if lost:  # one try a frame, so that a lost track does not slow the stream
+                return
+        guesses = [lambda: planes.pressed(kept_at_depth=0)]
+        if self._press.applies(planes.key, planes.now):
+            guesses.insert(0, lambda: self._by_force(planes))
+        if abs(planes.travel_cells) > 2:
+            guesses.append(lambda: planes.field_cells(np.zeros_like(planes.pressed(0))))
+        for guess in [guesses[self._frames // 2 % len(guesses)]] if lost else guesses:
+            yield guess(), None
+
+    def _by_force(self, planes: Planes) -> Array:
+        slid_cells = planes.pressed(kept_at_depth=1)
+        pressed_px = self._press.register(planes.key, planes.now, slid_cells).field_px
+        pressed_cells = resized(pressed_px, slid_cells.shape) / CELL_PX
+        return compose(slid_cells, blurred(pressed_cells, 1.5))
+
+    def _refine(
+        self, planes: Planes, guess_cells: Array, consistent: Mask | None
+    ) -> tuple[Track, Mask]:
+        key, now = planes.key.view, planes.now.view
+        for remaining in reversed(range(_MAX_PASSES if self._share else 1)):
+            guess_cells = _smoothed(guess_cells, 1.0)
+            pair = Pair.warped(key, now, guess_cells)
+            rest_cells = self._register(pair.key, pair.now, now.cells)
+            field_cells = compose(guess_cells, rest_cells)
+            scores = match(Pair.warped(key, now, field_cells), now.cells)
+            matched = _matched(scores)
+            large = length(rest_cells) > _SETTLED_PX / CELL_PX
+            if not remaining or (large & scores.seen).sum() <= 0.2 * scores.seen.sum():
+                break
+            guess_cells = _continued(field_cells, matched, scores)
+        if consistent is None:
+            back_cells = self._register(pair.now, pair.key, now.cells)
+            residual_cells = blurred(round_trip_residual_px(rest_cells, back_cells), 1.0)
+            consistent = residual_cells < _MAX_ROUND_TRIP_PX / CELL_PX
+        return _judged(field_cells, scores, matched, consistent), consistent
+
+    def _register(self, moving: Array, target: Array, cells: tuple[int, int]) -> Array:
+        field_px = self._uscorunet.register(moving, target).field_px
+        # A NaN would spread through every later blur. As zero, it fails the match.
+        return np.nan_to_num(resized(field_px, cells) / CELL_PX, copy=False, posinf=0, neginf=0)
+
+
+def _matched(scores: Match) -> Mask:
+    return scores.seen & (scores.wide > _MIN_WIDE_MATCH) & (scores.narrow > _MIN_NARROW_MATCH)
+
+
+def _judged(field_cells: Array, scores: Match, matched: Mask, consistent: Mask) -> Track:
+    area_change = jacobian_determinant(field_cells)
+    folded = (area_change < _AREA_CHANGE[0]) | (area_change > _AREA_CHANGE[1])
+    unfolded = cv2.dilate(folded.astype(np.uint8), np.ones((3, 3), np.uint8)) == 0
+    measured = _without_islands(matched & consistent & unfolded)
+    total = max(int((scores.textured | measured).sum()), int(0.1 * measured.size))
+    share = float(measured.sum() / total)
+    failure = ""
+    if share < _MIN_SHARE:
+        failure = "the picture does not match the keyframe"
+        if matched.sum() >= 2 * _MIN_SHARE * total:
+            folds = (matched & ~unfolded).sum() > (matched & ~consistent).sum()
+            failure = "the field folds" if folds else "the field differs forward and backward"
+    return Track(_continued(field_cells, measured, scores), measured, share, failure)
+
+
+def _without_islands(mask: Mask) -> Mask:
+    """A small patch can match by chance."""
+    opened = cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    labels = cv2.connectedComponents(opened, connectivity=4)[1]
+    large = np.bincount(labels.ravel()) >= _MIN_ISLAND_SHARE * mask.size
+    large[0] = False
+    return np.asarray(large[labels])
+
+
+def _continued(field_cells: Array, trusted: Mask, scores: Match) -> Array:
+    """Replace the field, where it is not trusted, by what the rest of it implies."""
+    if not trusted.any():
+        return field_cells
+    weight = trusted * (0.3 + 0.7 * smoothstep(scores.narrow / 0.5))
+    plane = trend(field_cells, weight)
+    return np.asarray(plane + filled(field_cells - plane, weight))
+
+
+def _smoothed(field_cells: Array, sigma_cells: float) -> Array:
+    plane = trend(field_cells, np.ones(field_cells.shape[:2], np.float32))
+    return np.asarray(plane + blurred(field_cells - plane, sigma_cells))

@@ -1,0 +1,105 @@
+"""A picture at the networks' size, with its place in the patient."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import cv2
+import numpy as np
+
+from ...arrays import Array, Mask
+from ...calibration.geometry.fan import Fan
+from .frame import Picture
+from .grids import cells_of, from_resized, resized, with_unit_normal
+
+_MAX_BLACK_GREY = 20  # limited-range video has its black at 16
+_OVERLAY_GREY = 250
+_MIN_PATCH_SHARE = 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    image: Array
+    fan: Fan
+
+    @classmethod
+    def of(cls, picture: Picture, shape: tuple[int, int]) -> "View":
+        image = picture.ultrasound
+        if max(image.shape[0] / shape[0], image.shape[1] / shape[1]) > 1.5:
+            # Whole factors average several times faster than OpenCV's general area method.
+            factor = 4 if max(image.shape) > 4.5 * max(shape) else 2
+            image = resized(cv2.resize(image, (factor * shape[1], factor * shape[0])), shape)
+        return cls(cv2.resize(image, shape[::-1]), picture.fan)
+
+    @property
+    def cells(self) -> tuple[int, int]:
+        return cells_of(self.image.shape)
+
+    @property
+    def fan_pixels(self) -> Array:
+        """255 where a pixel lies wholly in the fan."""
+        return _fan_pixels(self.fan, self.image.shape)
+
+    @cached_property
+    def fan_cells(self) -> Mask:
+        return np.asarray(resized(self.fan_pixels, self.cells) > 127)
+
+    @cached_property
+    def lit(self) -> Array:
+        """255 in the fan, less any black margin and the text on it.
+
+        The edge of a fan that nobody configured stays with the probe, and would hold the field.
+        """
+        black = min(int(self.image.min()), _MAX_BLACK_GREY) + 2
+        bright = cv2.threshold(cv2.blur(self.image, (3, 3)), black, 255, cv2.THRESH_BINARY)[1]
+        solid = cv2.morphologyEx(bright, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
+        outlines = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+        large = [one for one in outlines if cv2.contourArea(one) > _MIN_PATCH_SHARE * solid.size]
+        lit = cv2.drawContours(np.zeros_like(solid), large, -1, 255, cv2.FILLED)
+        return np.asarray(cv2.erode(lit, np.ones((3, 3), np.uint8)) & self.fan_pixels)
+
+    @cached_property
+    def white(self) -> Array:
+        """255 on what may be text or calipers."""
+        return cv2.threshold(self.image, _OVERLAY_GREY - 1, 255, cv2.THRESH_BINARY)[1]
+
+    def lps_from_view(self, lps_from_pixel: Array) -> Array:
+        return with_unit_normal(lps_from_pixel @ from_resized(self.fan.shape, self.image.shape))
+
+
+@lru_cache(maxsize=16)
+def _fan_pixels(fan: Fan, shape: tuple[int, ...]) -> Array:
+    return np.where(resized(fan.mask.astype(np.float32), shape) > 0.99, 255, 0).astype(np.uint8)
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """A view, with the pose and the force that it was taken at."""
+
+    view: View
+    lps_from_view: Array
+    force_n: float | None
+
+    @cached_property
+    def view_from_lps(self) -> Array:
+        return np.linalg.inv(self.lps_from_view)
+
+    @cached_property
+    def lps_from_cell(self) -> Array:
+        return np.asarray(self.lps_from_view @ from_resized(self.view.image.shape, self.view.cells))
+
+    @cached_property
+    def outline_lps(self) -> Array:
+        """(4, N): the fan's convex hull, on which any linear measure has its extremes."""
+        return np.asarray(self.lps_from_view @ _outline(self.view.fan, self.view.image.shape))
+
+    def travel_mm(self, other: "Placed") -> float:
+        """How far any part of this fan moves on the way to the other pose."""
+        there = other.lps_from_view @ self.view_from_lps @ self.outline_lps
+        return float(np.linalg.norm(there - self.outline_lps, axis=0).max())
+
+
+@lru_cache(maxsize=16)
+def _outline(fan: Fan, shape: tuple[int, ...]) -> Array:
+    hull = cv2.convexHull(cv2.findNonZero(fan.mask.astype(np.uint8))).reshape(-1, 2)
+    points = np.vstack([hull.T, np.zeros(len(hull)), np.ones(len(hull))])
+    return np.asarray(from_resized(shape, fan.shape) @ points)

@@ -1,0 +1,87 @@
+"""Sees a change of depth, zoom or flip in the picture itself, for screens with no known ruler.
+
+A scanner rescales its whole picture from one frame to the next. Tissue does not.
+"""
+
+import cv2
+import numpy as np
+
+from ...arrays import Array
+from ...proto.update import State
+from .grids import blurred, regridded, resized
+from .states import Refusal
+from .view import Placed, View
+
+_SIDE = 64
+_SAME_NCC = 0.6
+_CLEARLY_BETTER_NCC = 0.25
+_SCALES = np.exp(np.arange(-28, 29) * 0.025)
+_MIN_ZOOM = 0.07  # as a logarithm
+# A change of depth alone looks like a press. Unless the sensors rule one out, it must be larger.
+_MIN_UNEXPLAINED_STRETCH = 0.21
+_MAX_STEP_NS = 1_000_000_000
+
+CHANGED = "the scanner's depth, zoom or flip has changed; restore it"
+
+
+class ZoomWatch:
+    def __init__(self) -> None:
+        self._last: tuple[Array, Array, int, Placed | None] | None = None
+        self._key: Array | None = None
+        self._scale = np.ones(2)
+
+    def anchor(self, key: View) -> None:
+        self._key = _detail(key)[0]
+
+    def check(self, view: View, time_ns: int, pose: Placed | None) -> None:
+        detail, lit = _detail(view)
+        last, self._last = self._last, (detail, lit, time_ns, pose)
+        if self._key is None:
+            return
+        if last is not None:
+            before, lit_before, before_ns, pose_before = last
+            unscaled = _ncc(before, detail, lit & lit_before)
+            if unscaled < _SAME_NCC and (self._changed or time_ns - before_ns < _MAX_STEP_NS):
+                could_press = not self._changed and _could_press(pose_before, pose)
+                self._scale *= _jump(before, detail, lit, unscaled, could_press)
+        if self._changed and _ncc(self._key, detail, lit) < _SAME_NCC:
+            raise Refusal(State.INVALID, CHANGED)
+        self._scale = np.ones(2)
+
+    @property
+    def _changed(self) -> bool:
+        return bool(np.abs(self._scale - 1).max() > 0.04)
+
+
+def _could_press(before: Placed | None, now: Placed | None) -> bool:
+    if before is None or now is None or before.force_n is None or now.force_n is None:
+        return True
+    return abs(now.force_n - before.force_n) > 0.3 or before.travel_mm(now) > 1
+
+
+def _jump(before: Array, now: Array, lit: Array, unscaled: float, could_press: bool) -> Array:
+    """The (x, y) scale between two pictures, about the probe's centre. Ones if there is none."""
+    scales = [(-1.0, 1.0), *((s, s) for s in _SCALES), *((1.0, s) for s in _SCALES)]
+    fits = []
+    for x, y in scales:
+        before_from_now = np.array([[x, 0, (1 - x) * (_SIDE - 1) / 2], [0, y, (y - 1) / 2]])
+        scaled = regridded(before, before_from_now, now.shape, cv2.BORDER_CONSTANT)
+        fits.append(_ncc(scaled, now, lit & (scaled != 0)))
+    x, y = scales[int(np.argmax(fits))]
+    least = _MIN_UNEXPLAINED_STRETCH if could_press and x == 1 else _MIN_ZOOM
+    clear = max(fits) > max(_SAME_NCC, unscaled + _CLEARLY_BETTER_NCC)
+    return np.array((x, y) if clear and (x < 0 or abs(np.log(y)) > least) else (1, 1))
+
+
+def _detail(view: View) -> tuple[Array, Array]:
+    """The picture's mid-sized features at even contrast, and where they are known."""
+    lit = resized(view.lit, (_SIDE, _SIDE)) == 255
+    weight = lit.astype(np.float32)
+    grey = resized(view.image, (_SIDE, _SIDE)) * weight
+    detail = grey - weight * blurred(grey, 2) / (blurred(weight, 2) + 1e-3)
+    return detail / np.sqrt(blurred(detail * detail, 3) + 1), lit
+
+
+def _ncc(one: Array, other: Array, where: Array) -> float:
+    one, other = one[where], other[where]
+    return float(one @ other / (np.sqrt((one @ one) * (other @ other)) + 1))
