@@ -82,10 +82,11 @@ def abdomen(seed: int = 0) -> Anatomy:
 
 
 def gel(lump: bool = False, seed: int = 0) -> Anatomy:
-    """A uniform block, with or without a ball 18 mm wide and three times as stiff."""
+    """A uniform block on a fixed base, with or without a ball 18 mm wide and three times as stiff."""
     x_mm, y_mm = plane_grid_mm()
-    block = (np.abs(x_mm) < 130) & (y_mm >= 0) & (y_mm < 150)
+    block = (np.abs(x_mm) < 130) & (y_mm >= 0) & (y_mm < 90)
     labels = np.repeat((block * np.uint8(Tissue.GEL))[None], len(PLANES_Z_MM), axis=0)
+    labels[:, block & (y_mm >= 78)] = Tissue.SPINE
     if lump:
         for plane, z_mm in zip(labels, PLANES_Z_MM, strict=True):
             _draw_ball(plane, Tissue.LUMP, LUMP_CENTRE_MM, 9.0, z_mm)
