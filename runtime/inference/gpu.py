@@ -4,7 +4,6 @@ import importlib
 import re
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from functools import cache
 from queue import SimpleQueue
 from types import ModuleType
@@ -57,9 +56,9 @@ class Gpu:
                 self.driver.Context.pop()
 
         # The garbage collector may run a finalizer on the CUDA thread itself.
-        return (
-            in_context() if threading.current_thread() is self._thread else self._send(in_context)
-        )
+        if threading.current_thread() is self._thread:
+            return in_context()
+        return self._send(in_context)
 
     def _open(self) -> tuple[Any, str]:
         self.driver.init()
@@ -68,19 +67,22 @@ class Gpu:
         return device.retain_primary_context(), f"{device.name()} sm{major}{minor}"
 
     def _send(self, job: Callable[[], T]) -> T:
-        answer: Future[T] = Future()
+        # Unlike a Future, this holds no lock that a finalizer on the waiting thread could keep.
+        answers: SimpleQueue[T | Exception] = SimpleQueue()
 
         def run() -> None:
             try:
-                answer.set_result(job())
+                answers.put(job())
+            except self.driver.Error as error:
+                answers.put(DeviceError(f"the GPU is unusable: {error}"))
             except Exception as error:
-                answer.set_exception(error)
+                answers.put(error)
 
         self._jobs.put(run)
-        try:
-            return answer.result()
-        except self.driver.Error as error:
-            raise DeviceError(f"the GPU is unusable: {error}") from error
+        answer = answers.get()
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
 
     def _serve(self) -> None:
         while True:

@@ -1,0 +1,67 @@
+"""A picture of one registration: the pair, their difference before and after, and the field."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ..arrays import Array, Mask
+from ..calibration.geometry.fields import length, pixel_grid, warp
+from ..files import replacing
+
+ARROWS_ACROSS = 16
+
+
+def comes_from_inside(field_px: Array) -> Mask:
+    """Target pixels whose source lies within the moving image."""
+    height, width = field_px.shape[:2]
+    source = pixel_grid(height, width) + field_px
+    return np.asarray(((source >= -0.5) & (source <= (width - 0.5, height - 0.5))).all(axis=2))
+
+
+def draw_registrations(
+    path: Path,
+    moving: Array,
+    target: Array,
+    fields_px: Mapping[str, Array],
+    truth_px: Array | None = None,
+) -> None:
+    """One column for the pair, then one for each named field. Columns share their scales."""
+    shown = {"truth": truth_px, **fields_px} if truth_px is not None else fields_px
+    aspect = float(np.clip(target.shape[0] / target.shape[1], 0.4, 2))
+    figure = Figure((3 * len(shown) + 4, 9 * aspect + 1), layout="constrained")
+    axes = figure.subplots(3, 1 + len(shown))
+
+    def show(panel: Axes, title: str, values: Array, top: float, colours: str = "gray") -> None:
+        picture = panel.imshow(values, colours, vmin=0, vmax=top, aspect="auto")
+        panel.set_title(title, fontsize=10, parse_math=False)
+        panel.set_axis_off()
+        if colours == "viridis" and panel is axes[0, -1]:
+            figure.colorbar(picture, ax=panel, label="px")
+
+    before = np.abs(moving.astype(np.float32) - target)
+    top_grey = max(float(np.percentile(before, 99)), 1)
+    top_px = max(0.5, *(float(np.percentile(length(field), 99)) for field in shown.values()))
+    show(axes[0, 0], "moving", moving, 255)
+    show(axes[1, 0], "target", target, 255)
+    show(axes[2, 0], f"difference: mean {before.mean():.1f}", before, top_grey, "magma")
+    for column, (name, field_px) in enumerate(shown.items(), 1):
+        warped = warp(moving, field_px)
+        after = np.abs(warped.astype(np.float32) - target)
+        show(axes[0, column], f"{name}: tissue motion", length(field_px), top_px, "viridis")
+        _arrows(axes[0, column], field_px, top_px)
+        show(axes[1, column], "moving, warped", warped, 255)
+        show(axes[2, column], f"difference: mean {after.mean():.1f}", after, top_grey, "magma")
+    with replacing(path) as scratch:
+        figure.savefig(scratch, dpi=100)
+
+
+def _arrows(panel: Axes, field_px: Array, top_px: float) -> None:
+    step = max(max(field_px.shape[:2]) // ARROWS_ACROSS, 1)
+    sparse = np.s_[step // 2 :: step, step // 2 :: step]
+    x, y = pixel_grid(*field_px.shape[:2])[sparse].T
+    # The field pulls back, so tissue has moved the other way.
+    along_x, along_y = -field_px[sparse].T * (step / top_px)
+    panel.quiver(x, y, along_x, along_y, color="white", angles="xy", scale_units="xy", scale=1)

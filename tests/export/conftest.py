@@ -1,0 +1,3 @@
+from support.networks import authors_checkpoint, exported
+
+__all__ = ["authors_checkpoint", "exported"]

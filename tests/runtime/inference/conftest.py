@@ -1,0 +1,3 @@
+from support.fake_gpu import fake_gpu
+
+__all__ = ["fake_gpu"]
