@@ -21,16 +21,6 @@ class Support(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     SUPPORT_EXTRAPOLATED: _ClassVar[Support]
     SUPPORT_MEASURED: _ClassVar[Support]
 
-class VolumeFormat(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
-    __slots__ = ()
-    VOLUME_FORMAT_UNSPECIFIED: _ClassVar[VolumeFormat]
-    VOLUME_FORMAT_DICOM: _ClassVar[VolumeFormat]
-    VOLUME_FORMAT_DICOM_ZIP: _ClassVar[VolumeFormat]
-    VOLUME_FORMAT_NIFTI: _ClassVar[VolumeFormat]
-    VOLUME_FORMAT_NIFTI_GZ: _ClassVar[VolumeFormat]
-    VOLUME_FORMAT_NRRD: _ClassVar[VolumeFormat]
-    VOLUME_FORMAT_MHA: _ClassVar[VolumeFormat]
-
 class Direction(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     DIRECTION_UNSPECIFIED: _ClassVar[Direction]
@@ -45,13 +35,6 @@ STATE_INVALID: State
 SUPPORT_OUTSIDE_VOLUME: Support
 SUPPORT_EXTRAPOLATED: Support
 SUPPORT_MEASURED: Support
-VOLUME_FORMAT_UNSPECIFIED: VolumeFormat
-VOLUME_FORMAT_DICOM: VolumeFormat
-VOLUME_FORMAT_DICOM_ZIP: VolumeFormat
-VOLUME_FORMAT_NIFTI: VolumeFormat
-VOLUME_FORMAT_NIFTI_GZ: VolumeFormat
-VOLUME_FORMAT_NRRD: VolumeFormat
-VOLUME_FORMAT_MHA: VolumeFormat
 DIRECTION_UNSPECIFIED: Direction
 DIRECTION_NOW_FROM_CBCT: Direction
 DIRECTION_CBCT_FROM_NOW: Direction
@@ -215,14 +198,12 @@ class Status(_message.Message):
     def __init__(self, version: _Optional[str] = ..., state: _Optional[_Union[State, str]] = ..., reason: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ..., provenance: _Optional[_Union[Provenance, _Mapping]] = ..., volume: _Optional[_Union[VolumeInfo, _Mapping]] = ..., pending_volume: _Optional[_Union[VolumeInfo, _Mapping]] = ..., keyframes: _Optional[int] = ..., sweeping: bool = ..., known_point: _Optional[_Union[KnownPointCheck, _Mapping]] = ..., pending_lc2: _Optional[_Union[Lc2Result, _Mapping]] = ..., lc2_applied: bool = ..., recording: bool = ..., video_hz: _Optional[float] = ..., processed_hz: _Optional[float] = ..., dropped_frames: _Optional[int] = ..., clients: _Optional[int] = ...) -> None: ...
 
 class VolumeHeader(_message.Message):
-    __slots__ = ("format", "total_bytes", "series_uid")
-    FORMAT_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("total_bytes", "series")
     TOTAL_BYTES_FIELD_NUMBER: _ClassVar[int]
-    SERIES_UID_FIELD_NUMBER: _ClassVar[int]
-    format: VolumeFormat
+    SERIES_FIELD_NUMBER: _ClassVar[int]
     total_bytes: int
-    series_uid: str
-    def __init__(self, format: _Optional[_Union[VolumeFormat, str]] = ..., total_bytes: _Optional[int] = ..., series_uid: _Optional[str] = ...) -> None: ...
+    series: str
+    def __init__(self, total_bytes: _Optional[int] = ..., series: _Optional[str] = ...) -> None: ...
 
 class VolumeChunk(_message.Message):
     __slots__ = ("header", "file_index", "data")
@@ -243,12 +224,12 @@ class LoadVolumeResponse(_message.Message):
     def __init__(self, volume: _Optional[_Union[VolumeInfo, _Mapping]] = ..., series: _Optional[_Iterable[_Union[Series, _Mapping]]] = ...) -> None: ...
 
 class Series(_message.Message):
-    __slots__ = ("uid", "description")
-    UID_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("key", "description")
+    KEY_FIELD_NUMBER: _ClassVar[int]
     DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
-    uid: str
+    key: str
     description: str
-    def __init__(self, uid: _Optional[str] = ..., description: _Optional[str] = ...) -> None: ...
+    def __init__(self, key: _Optional[str] = ..., description: _Optional[str] = ...) -> None: ...
 
 class VolumeInfo(_message.Message):
     __slots__ = ("volume_id", "description", "size", "spacing_mm")

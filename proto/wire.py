@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array
+from ..errors import InputError
 from . import guidance_pb2 as pb
 from .update import State, Target, Update
 
@@ -94,7 +95,9 @@ def encode_provenance(update: Update) -> pb.Provenance:
 
 def encode_points(points_mm: ArrayLike) -> list[pb.Point]:
     rows = np.array(points_mm, np.float64, ndmin=2)
-    return [pb.Point(x=x, y=y, z=z) for x, y, z in rows.tolist()] if rows.size else []
+    if rows.size and rows.shape[1:] != (3,):
+        raise InputError(f"points must have the shape (N, 3), not {rows.shape}")
+    return [pb.Point(x=x, y=y, z=z) for x, y, z in rows.reshape(-1, 3).tolist()]
 
 
 def decode_points(points: Iterable[pb.Point]) -> Array:

@@ -18,7 +18,7 @@ class Backend(Protocol):
         """The case and the rates. The server adds version, clients and the newest update's state,
         reason, warnings and provenance."""
 
-    def load_volume(self, path: Path, series_uid: str | None) -> pb.LoadVolumeResponse:
+    def load_volume(self, path: Path, series: str | None) -> pb.LoadVolumeResponse:
         """Read a file or a DICOM folder, which is deleted on return, and hold it as pending."""
 
     def confirm_volume(self, volume_id: str) -> None: ...

@@ -1,0 +1,177 @@
+"""The blocking client. `guidance.proto` says what each call means."""
+
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import grpc
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Array
+from . import guidance_pb2 as pb
+from .guidance_pb2_grpc import GuidanceStub
+from .subscription import MAX_AGE_S, subscribe
+from .transport import DEFAULT_ADDRESS, explain, open_channel
+from .update import Update
+from .upload import Progress, volume_chunks
+from .wire import decode_points, encode_points
+
+_COMMAND_TIMEOUT_S = 30.0
+_LC2_TIMEOUT_S = 300.0
+
+Reply = TypeVar("Reply")
+
+
+class Pose(NamedTuple):
+    tracker_from_tool: ArrayLike | None  # 4x4 in mm; None while the tracker cannot see the tool.
+    time_s: float | None = None  # On any steady clock of yours; None means on arrival.
+    tool: str = ""  # Empty means the probe.
+
+
+class Client:
+    """A connection to a daemon, which mends itself and can be shared between threads.
+
+    A command raises InputError when the daemon refuses it and DeviceError when it is not reached.
+    Beyond loopback, `certificates` is this client's folder from `livecbct certs`.
+    """
+
+    def __init__(
+        self,
+        address: str = DEFAULT_ADDRESS,
+        certificates: Path | str | None = None,
+        max_age_s: float = MAX_AGE_S,
+    ) -> None:
+        self.address, self.max_age_s = address, max_age_s
+        self._channel = open_channel(address, Path(certificates) if certificates else None)
+        self._stub = GuidanceStub(self._channel)
+        self._closed = threading.Event()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End every call, and every iteration over `updates`."""
+        self._closed.set()
+        self._channel.close()
+
+    def updates(self) -> Generator[Update, None, None]:
+        """The newest update each time one is asked for, until the client is closed.
+
+        Silence, old age and a lost connection come as INVALID updates without images, so a loop
+        that draws all it gets never keeps a picture for more than `max_age_s` after its capture.
+        """
+        return subscribe(self._stub.Updates, self.address, self.max_age_s, self._closed)
+
+    def status(self) -> pb.Status:
+        return self._call(self._stub.GetStatus, pb.GetStatusRequest())
+
+    def load_volume(
+        self, path: Path | str, series: str = "", progress: Progress | None = None
+    ) -> pb.LoadVolumeResponse:
+        """Upload a file or a DICOM folder, calling `progress(sent_bytes, total_bytes)`.
+
+        The reply has the `volume` to confirm, or else the `series` to choose from.
+        """
+        return self.upload(volume_chunks(Path(path), series, progress))
+
+    def upload(self, chunks: Iterable[pb.VolumeChunk]) -> pb.LoadVolumeResponse:
+        """`load_volume` for a volume that is not on disk."""
+        return self._stream(self._stub.LoadVolume, chunks)
+
+    def confirm_volume(self, volume_id: str) -> pb.Status:
+        return self._call(self._stub.ConfirmVolume, pb.ConfirmVolumeRequest(volume_id=volume_id))
+
+    def set_keyframe(self) -> pb.Status:
+        return self._call(self._stub.SetKeyframe, pb.SetKeyframeRequest())
+
+    def set_sweep(self, sweeping: bool) -> pb.Status:
+        return self._call(self._stub.SetSweep, pb.SetSweepRequest(sweeping=sweeping))
+
+    def tare(self) -> pb.Status:
+        return self._call(self._stub.Tare, pb.TareRequest())
+
+    def push_poses(self, poses: Iterable[Pose]) -> int:
+        """Send each pose as it is yielded. Returns their number once `poses` ends."""
+        messages = (
+            pb.Pose(
+                tool=tool,
+                tracker_from_tool=None if matrix is None else np.ravel(matrix).tolist(),
+                time_s=time_s,
+            )
+            for matrix, time_s, tool in poses
+        )
+        return self._stream(self._stub.PushPoses, messages).poses
+
+    def to_now(self, cbct_mm: ArrayLike) -> tuple[Array, Array]:
+        """Where the tissue at (N, 3) CBCT points is now, and the Support of each."""
+        return self._map_points(cbct_mm, pb.DIRECTION_NOW_FROM_CBCT)
+
+    def to_cbct(self, now_mm: ArrayLike) -> tuple[Array, Array]:
+        """Where the tissue now at (N, 3) points lay in the CBCT, and the Support of each."""
+        return self._map_points(now_mm, pb.DIRECTION_CBCT_FROM_NOW)
+
+    def set_target(self, name: str, planned_mm: ArrayLike, volume_id: str) -> pb.Status:
+        """Plan a point or an (N, 3) path on that volume. No points remove the target."""
+        points = encode_points(planned_mm)
+        request = pb.SetTargetRequest(name=name, planned_mm=points, volume_id=volume_id)
+        return self._call(self._stub.SetTarget, request)
+
+    def check_known_point(
+        self, cbct_mm: ArrayLike, column: float, row: float
+    ) -> pb.KnownPointCheck:
+        (point,) = encode_points(cbct_mm)
+        request = pb.CheckKnownPointRequest(cbct_mm=point, column=column, row=row)
+        return self._call(self._stub.CheckKnownPoint, request)
+
+    def run_lc2(self) -> pb.Lc2Result:
+        return self._call(self._stub.RunLc2, pb.RunLc2Request(), _LC2_TIMEOUT_S)
+
+    def accept_lc2(self, result_id: str) -> pb.Status:
+        return self._call(self._stub.AcceptLc2, pb.AcceptLc2Request(result_id=result_id))
+
+    def undo_lc2(self) -> pb.Status:
+        return self._call(self._stub.UndoLc2, pb.UndoLc2Request())
+
+    def set_recording(self, recording: bool) -> pb.Status:
+        return self._call(self._stub.SetRecording, pb.SetRecordingRequest(recording=recording))
+
+    def end_case(self) -> pb.Status:
+        return self._call(self._stub.EndCase, pb.EndCaseRequest())
+
+    def _map_points(self, points_mm: ArrayLike, direction: pb.Direction) -> tuple[Array, Array]:
+        request = pb.MapPointsRequest(direction=direction, points_mm=encode_points(points_mm))
+        reply = self._call(self._stub.MapPoints, request)
+        return decode_points(reply.points_mm), np.array(reply.support[:], np.uint8)
+
+    def _call(
+        self,
+        method: Callable[..., Reply],
+        request: object,
+        timeout_s: float | None = _COMMAND_TIMEOUT_S,
+    ) -> Reply:
+        # Never queued or retried: a keyframe taken seconds late is another keyframe.
+        try:
+            return method(request, timeout=timeout_s)
+        except grpc.RpcError as error:
+            raise explain(error, self.address) from None
+
+    def _stream(self, method: Callable[..., Reply], messages: Iterable[Any]) -> Reply:
+        """gRPC reads `messages` on its own thread and would swallow what they raise."""
+        failures: list[Exception] = []
+
+        def guarded() -> Iterator[Any]:
+            try:
+                yield from messages
+            except Exception as error:
+                failures.append(error)
+
+        try:
+            return self._call(method, guarded(), timeout_s=None)
+        finally:
+            if failures:
+                raise failures[0] from None
