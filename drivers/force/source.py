@@ -1,0 +1,33 @@
+"""A force source for any configured sensor."""
+
+import importlib
+import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+
+from ..samples import ForceSample
+from ..source import BufferedSource, ForceSource, Stream
+from .readings import Readings, Sampler
+from .settings import DbcSettings, ForceSettings
+
+_STALE_S = 0.08
+_REOPEN_S = 0.5
+
+
+def force_source(settings: ForceSettings) -> ForceSource:
+    # Each kind is a module. Only the chosen one is imported: python-can and cantools load slowly.
+    driver = importlib.import_module(f".{settings.kind}", __package__)
+    read: Callable[[], Readings] = partial(driver.read, settings)
+    if isinstance(settings, DbcSettings):
+        read = partial(driver.read, settings, driver.Signals(settings))  # Refuses a bad file now.
+
+    def stream() -> Stream[ForceSample]:
+        sampler = Sampler(settings)
+        with closing(read()) as batches:
+            for decoded in batches:
+                yield sampler.stamp(decoded, time.monotonic_ns()) if decoded else ()
+
+    max_gap_s = max(_STALE_S, 2.5 / settings.rate_hz)
+    reopen_s = max(_REOPEN_S, 2 * max_gap_s)
+    return BufferedSource("force sensor", stream, max_gap_s, settings.rate_hz, reopen_s)

@@ -1,0 +1,1 @@
+"""OpenIGTLink: poses in, and the updated slice out."""

@@ -1,0 +1,1 @@
+"""The scanner's screen, from a capture card, a pipe or a file."""

@@ -1,0 +1,38 @@
+"""The [video] table."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from ...settings import Settings
+
+MAX_SIDE_PX = 8192
+
+
+class V4l2Settings(Settings):
+    kind: Literal["v4l2"]
+    device: Path
+    width_px: int = Field(ge=16, le=MAX_SIDE_PX)
+    height_px: int = Field(ge=16, le=MAX_SIDE_PX)
+    """With `width_px`, the scanner's own size. Cards rescale, so there is no default."""
+    rate_hz: float = Field(default=30.0, ge=1, le=240)
+    pixel_format: Literal["YUYV", "GREY", "BGR3", "MJPG"] = "YUYV"
+    yuyv_range: Literal["limited", "full"] = "limited"
+
+
+class PipeSettings(Settings):
+    """A named pipe that carries YUV4MPEG2."""
+
+    kind: Literal["pipe"]
+    path: Path
+
+
+class FileSettings(Settings):
+    """A video file, played once at its own pace."""
+
+    kind: Literal["file"]
+    path: Path
+
+
+VideoSettings = Annotated[V4l2Settings | PipeSettings | FileSettings, Field(discriminator="kind")]
