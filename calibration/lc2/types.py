@@ -35,7 +35,7 @@ class Lc2Result:
     shift_mm: float
     rotation_deg: float
     held_out_mm: float
-    """How far apart fits to two halves of the ultrasound put its pixels, as a root mean square."""
+    """How far apart refits to two separate halves of the pixels end, as a root mean square."""
 
     @property
     def acceptable(self) -> bool:
