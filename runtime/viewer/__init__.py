@@ -1,1 +1,5 @@
-"""The browser display."""
+"""A local web page that shows a daemon's stream and runs a case."""
+
+from .server import Viewer
+
+__all__ = ["Viewer"]
