@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array
+from ..errors import DeviceError
 from . import guidance_pb2 as pb
 from .guidance_pb2_grpc import GuidanceStub
 from .subscription import MAX_AGE_S, subscribe
@@ -154,6 +155,8 @@ class Client:
         request: object,
         timeout_s: float | None = _COMMAND_TIMEOUT_S,
     ) -> Reply:
+        if self._closed.is_set():
+            raise DeviceError("the client is closed")
         # Never queued or retried: a keyframe taken seconds late is another keyframe.
         try:
             return method(request, timeout=timeout_s)
