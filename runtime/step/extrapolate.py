@@ -14,6 +14,11 @@ from .grids import blurred, filled, scaled, smoothstep
 _FADE_PER_DISPLACEMENT = 3
 _MIN_BONE_CELLS = 6
 _MAX_BONES = 24
+# Tissue slides over bone and poses are noisy, so a small shift at its surface does not move it.
+# A vertebra or a pelvis takes more convincing than a rib.
+_BONE_SLACK_MM = 0.3
+_HEAVY_BONE_SLACK_MM = 1.5
+_HEAVY_BONE_MM2 = 900
 _BONE_REACH_CELLS = 12
 _MAX_STRAIN_BESIDE_BONE = 0.5
 _MIN_AREA_CHANGE = 0.1
@@ -21,12 +26,12 @@ _MAX_UNFOLDING_STEPS = 60
 
 
 def extrapolate(
-    field: Array, measured: Mask, fan: Mask, bone: Mask, fade_cells: float
+    field: Array, measured: Mask, fan: Mask, bone: Mask, fade_mm: float, cell_mm: float
 ) -> Array | None:
     """`bone` is where the CBCT has it. None if the result cannot be kept from folding."""
-    reach = max(fade_cells, _FADE_PER_DISPLACEMENT * float(length(field).max()))
+    reach = max(fade_mm / cell_mm, _FADE_PER_DISPLACEMENT * float(length(field).max()))
     field = scaled(field, 1 - smoothstep((_distance_to(fan) - 1) / reach))
-    field, in_bone = _with_rigid_bones(field, measured, bone)
+    field, in_bone = _with_rigid_bones(field, measured, bone, cell_mm)
     return _unfolded(field, measured, in_bone)
 
 
@@ -34,7 +39,9 @@ def _distance_to(mask: Mask) -> Array:
     return cv2.distanceTransform((~mask).astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
 
 
-def _with_rigid_bones(field: Array, measured: Mask, bone: Mask) -> tuple[Array, Mask]:
+def _with_rigid_bones(
+    field: Array, measured: Mask, bone: Mask, cell_mm: float
+) -> tuple[Array, Mask]:
     """Shift each bone as one piece, and let the tissue around it take up the difference."""
     in_bone = np.zeros_like(bone)
     count, labels, stats, _ = cv2.connectedComponentsWithStats(bone.astype(np.uint8))
@@ -55,6 +62,9 @@ def _with_rigid_bones(field: Array, measured: Mask, bone: Mask) -> tuple[Array, 
         rows, columns = rows + top, columns + left
         if len(surface) >= 3:
             shift = np.median(surface, axis=0)
+            heavy = width * height * cell_mm**2 > _HEAVY_BONE_MM2
+            slack = (_HEAVY_BONE_SLACK_MM if heavy else _BONE_SLACK_MM) / cell_mm
+            shift *= smoothstep(np.hypot(*shift) / slack - 1)
         else:
             # An unseen bone stays put, unless measured tissue would have to pass through it.
             nearest = distance[rows, columns].argmin()

@@ -1,6 +1,6 @@
 """Follows the tissue through a case: picks the keyframe, tracks against it, and grows the bank."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,10 +12,11 @@ from ..registrar import Registrar
 from .contact import NO_ECHO, has_faded
 from .keyframes import MAX_KEYFRAMES, Bank, Choice, Keyframe
 from .press import PressModel
+from .saved import Saved, packed, packed_placed, scalar, unpacked_placed
 from .settings import StepSettings
 from .states import Refusal
 from .tracker import REVERSE_EVERY, Planes, Track, Tracker
-from .view import Placed
+from .view import Placed, travel_mm
 
 _SWEEP_STEP_MM = 0.5
 _SWEEP_MIN_SHARE = 0.6
@@ -46,8 +47,8 @@ class Follower:
         self.clear()
 
     @property
-    def keyframe_count(self) -> int:
-        return len(self._bank)
+    def keyframes(self) -> tuple[Keyframe, ...]:
+        return self._bank.keyframes
 
     def clear(self) -> None:
         self._bank = Bank()
@@ -56,10 +57,44 @@ class Follower:
 
     def forget_field(self) -> None:
         self._tracker = Tracker(self._uscorunet, self._press)
-        self._last: tuple[Motion, Placed, int] | None = None
+        self._last: tuple[Motion, int] | None = None
         self._lost_since_ns: int | None = None
         self._frames = 0
         self.speed_mm_s = 0.0
+
+    def move(self, corrected_from_lps: Array) -> None:
+        def moved(placed: Placed) -> Placed:
+            return replace(placed, lps_from_view=corrected_from_lps @ placed.lps_from_view)
+
+        self._bank = Bank(replace(key, placed=moved(key.placed)) for key in self.keyframes)
+
+    def save(self) -> dict[str, Array]:
+        """Also forgets the little that is not saved, to stay in step with whoever loads it."""
+        saved = self._tracker.save() | packed(
+            "bank",
+            ids=[key.id for key in self.keyframes],
+            marks=(self._last_id, self._bank.in_use, self.sweeping),
+            lost_since_ns=self._lost_since_ns,
+        )
+        for key in self.keyframes:
+            saved |= packed_placed(f"keyframe{key.id}", key.placed)
+            saved |= packed(f"keyframe{key.id}", offset_cells=key.offset_cells)
+        self._last, self._frames, self.speed_mm_s = None, 0, 0.0
+        return saved
+
+    def load(self, saved: Saved) -> None:
+        self.forget_field()
+        self._tracker.load(saved)
+        self._last_id, in_use, sweeping = saved["bank.marks"].tolist()
+        self._lost_since_ns = scalar(saved, "bank.lost_since_ns")
+        self.sweeping = bool(sweeping)
+        keyframes = (
+            Keyframe(
+                n, unpacked_placed(saved, f"keyframe{n}"), saved.get(f"keyframe{n}.offset_cells")
+            )
+            for n in saved["bank.ids"].tolist()
+        )
+        self._bank = Bank(keyframes, in_use)
 
     def take_keyframe(self, now: Placed) -> int:
         if not self._is_light(now):
@@ -67,10 +102,10 @@ class Follower:
                 f"no keyframe was taken: the probe presses with {now.force_n:.1f} N, which would "
                 f"hide its dent; ease it to under {self._settings.max_keyframe_force_n:g} N"
             )
-        bank = self._bank.apart_from(now, 2 * self._settings.max_plane_gap_mm)
-        if len(bank) >= MAX_KEYFRAMES:
+        kept = self._bank.own_apart_from(now, 2 * self._settings.max_plane_gap_mm)
+        if len(kept) >= MAX_KEYFRAMES:
             raise InputError(f"no keyframe was taken: there are {MAX_KEYFRAMES}; clear them")
-        self._bank = bank
+        self._bank = Bank(kept)
         self.forget_field()
         return self._add(now, None)
 
@@ -109,7 +144,7 @@ class Follower:
         if has_faded(now.view, key.view):
             self._lost_since_ns = None
             return Refusal(State.NO_CONTACT, NO_ECHO)
-        if key.travel_mm(now) > 1 or self._lost_since_ns is None:
+        if travel_mm(key.corners_lps, now.corners_lps) > 1 or self._lost_since_ns is None:
             self._lost_since_ns = time_ns
         if time_ns - self._lost_since_ns > _PATIENT_MOVED_NS:
             return Refusal(
@@ -124,14 +159,15 @@ class Follower:
 
     def _add(self, now: Placed, offset_cells: Array | None) -> int:
         self._last_id += 1
-        self._bank.add(Keyframe(self._last_id, now, offset_cells))
+        keyframe = Keyframe(self._last_id, now, offset_cells)
+        self._bank = Bank((*self.keyframes, keyframe), self._bank.in_use)
         return self._last_id
 
     def _chain(self, choice: Choice, track: Track, now: Placed, tissue_cells: Array) -> None:
         """A swept keyframe keeps the motion measured in it, so its breathing phase is known."""
         wanted = self.sweeping and choice.distance_mm >= _SWEEP_STEP_MM
         sound = track.share >= _SWEEP_MIN_SHARE and self._is_light(now)
-        if wanted and sound and len(self._bank) < MAX_KEYFRAMES:
+        if wanted and sound and len(self.keyframes) < MAX_KEYFRAMES:
             self._add(now, tissue_cells)
 
     def _by_profile(self, planes: Planes, tissue_cells: Array) -> Array:
@@ -163,13 +199,13 @@ class Follower:
         return _high_mm(tissue_cells, measured, planes.now) > _UNFORCED_MM
 
     def _remember(self, motion: Motion, now: Placed, time_ns: int) -> None:
-        if self._last and time_ns > self._last[2]:
+        if self._last and time_ns > self._last[1]:
             change_cells = motion.tissue_cells - self._last[0].tissue_cells
             change_mm = _high_mm(change_cells, motion.measured, now)
             # A repeated picture shows no motion, so the speed falls slowly.
-            elapsed_s = (time_ns - self._last[2]) / 1e9
+            elapsed_s = (time_ns - self._last[1]) / 1e9
             self.speed_mm_s = max(change_mm / elapsed_s, self.speed_mm_s * 0.5**elapsed_s)
-        self._last = motion, now, time_ns
+        self._last = motion, time_ns
         self._frames += 1
 
 

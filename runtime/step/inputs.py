@@ -10,6 +10,7 @@ from ...proto.update import State
 from .contact import check_signal
 from .frame import Frame, Picture
 from .liveness import Liveness
+from .saved import Saved, packed, scalar
 from .settings import StepSettings
 from .states import Refusal
 from .view import Placed, View
@@ -25,6 +26,7 @@ class Checked:
     view: View
     force_n: float | None
     placed: Placed | None
+    image_contact: bool | None
     refusal: Refusal | None
 
 
@@ -32,44 +34,51 @@ class InputChecks:
     def __init__(self, settings: StepSettings, shape: tuple[int, int]) -> None:
         self._settings, self._shape = settings, shape
         self._liveness = Liveness(settings)
-        self._zoom = ZoomWatch()
-        self._key: Picture | None = None
-        self._last: tuple[Frame, Checked] | None = None
+        self.release()
 
     def anchor(self, frame: Frame, view: View) -> None:
         """From now on, the scanner's settings must stay as they are in this frame."""
-        self._key = frame.picture
+        self._screen = _screen(frame.picture)
         self._zoom.anchor(view)
 
     def release(self) -> None:
-        self._key = self._last = None
+        self._screen: list[int] | None = None
+        self._last: tuple[Frame, Checked] | None = None
         self._zoom = ZoomWatch()
+
+    def forget_poses(self) -> None:
+        self._liveness.forget_poses()
+
+    def save(self) -> dict[str, Array]:
+        self._last = None
+        return packed("inputs", screen=self._screen) | self._liveness.save() | self._zoom.save()
+
+    def load(self, saved: Saved) -> None:
+        self._screen, self._last = scalar(saved, "inputs.screen"), None
+        self._liveness.load(saved)
+        self._zoom.load(saved)
 
     def check(self, frame: Frame, speed_mm_s: float) -> Checked:
         if self._last and self._last[0] is frame:
             return self._last[1]
-        if self._last and not frame.picture.fault and not self._last[0].picture.fault:
-            before = self._last[0].picture
-            if (before.preset, before.fan) != (frame.picture.preset, frame.picture.fan):
-                self._zoom = ZoomWatch()
         view = View.of(frame.picture, self._shape)
         force_n = frame.force_n if math.isfinite(frame.force_n or 0) else None
         placed = None
         pose_fault = _pose_fault(frame)
         if frame.lps_from_pixel is not None and not pose_fault:
             placed = Placed(view, view.lps_from_view(frame.lps_from_pixel), force_n)
+        image_contact: bool | None = True
         refusal = None
         try:
             self._check_picture(frame, view, placed, speed_mm_s)
-            if pose_fault:
-                raise Refusal(State.INVALID, pose_fault)
-            if force_n is not None and force_n < self._settings.min_contact_force_n:
-                raise Refusal(State.NO_CONTACT, "the probe feels no force; put it on the skin")
         except Refusal as error:
             refusal = Refusal(error.state, error.reason)
-            if pose_fault and error.state is State.NO_CONTACT:
-                refusal = Refusal(State.INVALID, pose_fault)
-        self._last = frame, Checked(view, force_n, placed, refusal)
+            image_contact = False if error.state is State.NO_CONTACT else None
+        if pose_fault and image_contact is not None:
+            refusal = Refusal(State.INVALID, pose_fault)
+        elif not refusal and force_n is not None and force_n < self._settings.min_contact_force_n:
+            refusal = Refusal(State.NO_CONTACT, "the probe feels no force; put it on the skin")
+        self._last = frame, Checked(view, force_n, placed, image_contact, refusal)
         return self._last[1]
 
     def _check_picture(
@@ -81,11 +90,18 @@ class InputChecks:
         if min(picture.fan.shape) < _MIN_SIDE_PX:
             raise Refusal(State.INVALID, f"the ultrasound is under {_MIN_SIDE_PX} pixels a side")
         check_signal(view)
-        key = self._key or picture
-        if key.preset == picture.preset and (key.layout, key.fan) != (picture.layout, picture.fan):
-            raise Refusal(State.INVALID, CHANGED)
-        self._zoom.check(view, frame.time_ns, placed)
+        if self._screen is not None and self._screen != _screen(picture):
+            if self._screen[0] == picture.preset:
+                raise Refusal(State.INVALID, CHANGED)
+            # Another calibrated depth: its pose has the right scale, so the keyframes still hold.
+            self._zoom = ZoomWatch()
+            self.anchor(frame, view)
         self._liveness.check(picture, frame.time_ns, placed, speed_mm_s)
+        self._zoom.check(view, frame.time_ns, placed)
+
+
+def _screen(picture: Picture) -> list[int]:
+    return [picture.preset, picture.layout, *picture.fan.shape]
 
 
 def _pose_fault(frame: Frame) -> str:

@@ -1,10 +1,11 @@
 """Pictures of the tissue as the CBCT shows it, and the choice among them by pose."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Array, Mask
 from .view import Placed
 
 MAX_KEYFRAMES = 512
@@ -21,6 +22,18 @@ class Keyframe:
     offset_cells: Array | None = None
     """For a chained keyframe: from each cell to where the CBCT has that tissue."""
 
+    @property
+    def ultrasound(self) -> Array:
+        return self.placed.view.image
+
+    @property
+    def mask(self) -> Mask:
+        return np.asarray(self.placed.view.lit > 0)
+
+    @property
+    def lps_from_pixel(self) -> Array:
+        return self.placed.lps_from_view
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -32,38 +45,29 @@ class Choice:
 
 
 class Bank:
-    def __init__(self) -> None:
-        self._keyframes: list[Keyframe] = []
-        self._planes = np.empty((0, 4))
-        self._centres = np.empty((0, 4))
-        self._in_use: Keyframe | None = None
+    """Never changes its keyframes, so any thread may read them."""
 
-    def __len__(self) -> int:
-        return len(self._keyframes)
+    def __init__(self, keyframes: Iterable[Keyframe] = (), in_use: int = 0) -> None:
+        self.keyframes = tuple(keyframes)
+        self.in_use = in_use
+        self._planes = np.reshape([key.placed.view_from_lps[2] for key in self.keyframes], (-1, 4))
+        self._centres = np.array([key.placed.centre_lps for key in self.keyframes])
 
-    def add(self, keyframe: Keyframe) -> None:
-        self._keyframes.append(keyframe)
-        self._planes = np.vstack([self._planes, keyframe.placed.view_from_lps[2]])
-        self._centres = np.vstack([self._centres, keyframe.placed.outline_lps.mean(axis=1)])
-
-    def apart_from(self, now: Placed, gap_mm: float) -> "Bank":
-        """A bank of the operator's own keyframes in other planes."""
-        bank = Bank()
-        for keyframe, gap in zip(self._keyframes, self._gaps_mm(now), strict=True):
-            if keyframe.offset_cells is None and gap > gap_mm:
-                bank.add(keyframe)
-        return bank
+    def own_apart_from(self, now: Placed, gap_mm: float) -> list[Keyframe]:
+        """The operator's own keyframes in other planes."""
+        gaps = zip(self.keyframes, self._gaps_mm(now), strict=True)
+        return [key for key, gap in gaps if key.offset_cells is None and gap > gap_mm]
 
     def choose(self, now: Placed, max_gap_mm: float) -> Choice:
         """The nearest keyframe within the gap or, if there is none, the nearest of all."""
         gaps_mm = self._gaps_mm(now)
         across = now.lps_from_view[:, 0] / np.linalg.norm(now.lps_from_view[:, 0])
-        aside_mm = np.abs((self._centres - now.outline_lps.mean(axis=1)) @ across)
+        aside_mm = np.abs((self._centres - now.centre_lps) @ across)
         distances_mm = gaps_mm + aside_mm / _SIDEWAYS_MM_PER_GAP_MM
-        loyal = np.array([keyframe is self._in_use for keyframe in self._keyframes])
+        loyal = np.array([keyframe.id == self.in_use for keyframe in self.keyframes])
         best = np.lexsort((distances_mm - _LOYALTY_MM * loyal, gaps_mm > max_gap_mm))[0]
-        self._in_use = self._keyframes[best]
-        return Choice(self._in_use, float(gaps_mm[best]), float(distances_mm[best]))
+        self.in_use = self.keyframes[best].id
+        return Choice(self.keyframes[best], float(gaps_mm[best]), float(distances_mm[best]))
 
     def _gaps_mm(self, now: Placed) -> Array:
         return np.asarray(np.abs(self._planes @ now.outline_lps).max(axis=1))

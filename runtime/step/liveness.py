@@ -14,9 +14,10 @@ from ...arrays import Array
 from ...calibration.geometry.fan import Fan
 from ...proto.update import State
 from .frame import Picture
+from .saved import Saved, packed
 from .settings import StepSettings
 from .states import Refusal
-from .view import Placed
+from .view import Placed, travel_mm
 
 _PATCH_PX = 4
 _PATCHES = 1024
@@ -31,11 +32,12 @@ _CINE_PICTURES = 600
 _CINE_RUN = 3
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Seen:
     patches: Array
     time_ns: int
-    pose: Placed | None
+    pose: Array | None
+    """The corners of the picture in the patient."""
 
 
 class Liveness:
@@ -45,8 +47,30 @@ class Liveness:
         self._cine = _Cine() if settings.detect_cine else None
         self._frozen = False
 
-    def check(self, picture: Picture, time_ns: int, pose: Placed | None, speed_mm_s: float) -> None:
+    def forget_poses(self) -> None:
+        if self._last:
+            self._last.pose = None
+        if self._cine:
+            self._cine.forget_poses()
+
+    def save(self) -> dict[str, Array]:
+        if self._last is None:
+            return {}
+        self._last = _Seen(self._last.patches, self._last.time_ns, None)
+        return packed(
+            "live", patches=self._last.patches, time_ns=self._last.time_ns, frozen=self._frozen
+        )
+
+    def load(self, saved: Saved) -> None:
+        if "live.patches" in saved:
+            self._last = _Seen(saved["live.patches"], saved["live.time_ns"].item(), None)
+            self._frozen = saved["live.frozen"].item()
+
+    def check(
+        self, picture: Picture, time_ns: int, placed: Placed | None, speed_mm_s: float
+    ) -> None:
         """Takes every picture. `speed_mm_s` is how fast the tissue was last seen to move."""
+        pose = placed.corners_lps if placed else None
         patches = picture.ultrasound.take(_patch_indices(picture.fan))
         if self._last is None or _differ(patches, self._last.patches):
             self._last, self._frozen = _Seen(patches, time_ns, pose), False
@@ -55,7 +79,7 @@ class Liveness:
         else:
             still_s = (time_ns - self._last.time_ns) / 1e9
             # While things move, the picture is wrong long before the time is up.
-            unseen_mm = max(speed_mm_s * still_s, _travel_mm(self._last.pose, pose))
+            unseen_mm = max(speed_mm_s * still_s, travel_mm(self._last.pose, pose))
             self._frozen |= still_s >= self._settings.frozen_after_s
             self._frozen |= still_s > _REPEAT_S and unseen_mm > _MAX_UNSEEN_MM
         if self._frozen:
@@ -82,6 +106,10 @@ class _Cine:
         self._suspect = False
         self.playing = False
 
+    def forget_poses(self) -> None:
+        for seen in self._seen:
+            seen.pose = None
+
     def add(self, now: _Seen) -> None:
         means = now.patches.mean(axis=0, dtype=np.float32) - np.float32(64)
         square = means @ means
@@ -94,7 +122,7 @@ class _Cine:
             if not self._run or abs(age - self._age) > 1:
                 self._run, self._suspect = 0, step > 2 * max(self._steps)
             self._run, self._age = self._run + 1, age
-            moved = _travel_mm(self._seen[-age].pose, now.pose) > _MAX_UNSEEN_MM
+            moved = travel_mm(self._seen[-age].pose, now.pose) > _MAX_UNSEEN_MM
             self._suspect |= moved
             self.playing |= moved or (self._suspect and self._run >= _CINE_RUN)
         else:
@@ -105,10 +133,6 @@ class _Cine:
         self._means[slot], self._squares[slot] = means, square
         self._seen.append(now)
         self._count += 1
-
-
-def _travel_mm(before: Placed | None, now: Placed | None) -> float:
-    return before.travel_mm(now) if before and now else 0.0
 
 
 def _differ(patches: Array, others: Array) -> bool:

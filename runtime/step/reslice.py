@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+import cv2
 import numpy as np
 
 from ...arrays import Array, Mask
+from ...calibration.geometry.fields import pixel_grid
 from ...calibration.volumes.volume import Volume
-from .grids import resized
+from .grids import CELL_PX
 
 OUTSIDE_HU = -1024
 # Rows are sampled in bands whose intermediate arrays stay in the cache.
@@ -15,54 +17,67 @@ _BAND_PIXELS = 16384
 
 
 class Reslicer(Protocol):
-    def sample(self, index_from_pixel: Array, field_px: Array | None) -> tuple[Array, Mask]:
-        """The int16 slice, and where it is inside the volume. `field_px` is on the cells."""
+    def sample(self, nodes: Array) -> tuple[Array, Mask]:
+        """The int16 slice at these `index_nodes`, and where it is inside the volume."""
+
+    def close(self) -> None: ...
 
 
-def trilinear(ops: Any, voxels: Any, shape: Sequence[int], index: Sequence[Any]) -> tuple[Any, Any]:
-    """HU at (x, y, z) indices of a flattened volume, and whether each is inside it.
+def index_nodes(index_from_pixel: Array, field_px: Array) -> Array:
+    """(3, N + 2, N + 2): the voxel (x, y, z) that each cell shows, with one more cell all round.
 
-    `ops` computes, as numpy does, or records a graph. As in ITK, a voxel reaches half a step past
-    its centre, and the outermost value holds there.
+    Resized to pixels and cropped by that cell, these are exact for the plane and for the field.
     """
-    sizes, strides = shape[::-1], (1, shape[2], shape[2] * shape[1])
-    first, beyond, fractions, offsets = None, None, [], [0]
-    for position, size, stride in zip(index, sizes, strides, strict=True):
-        held = ops.clip(position, 0, size - 1)
-        past = abs(position - held)
-        beyond = past if beyond is None else ops.maximum(beyond, past)
-        whole = ops.clip(ops.floor(held), 0, max(size - 2, 0))
-        fractions.append(held - whole)
-        start = ops.integer(whole) * stride
-        first = start if first is None else first + start
+    padded_px = cv2.copyMakeBorder(field_px, 1, 1, 1, 1, cv2.BORDER_REPLICATE)
+    centres_px = pixel_grid(*padded_px.shape[:2]) * CELL_PX - (CELL_PX + 1) / 2
+    matrix = index_from_pixel[:3, (0, 1, 3)]
+    return np.array(cv2.split(cv2.transform(centres_px + padded_px, matrix)))
+
+
+def clamp(ops: Any, shape: Sequence[int], index: Sequence[Any]) -> tuple[list[Any], Any]:
+    """Indices that `trilinear` can take, and whether each was inside the volume.
+
+    As in ITK, a voxel reaches half a step past its centre, and the outermost value holds there.
+    """
+    held = [
+        ops.clip(position, 0, float(np.nextafter(np.float32(size - 1), np.float32(0))))
+        for position, size in zip(index, shape[::-1], strict=True)
+    ]
+    x, y, z = (abs(position - kept) for position, kept in zip(index, held, strict=True))
+    return held, ops.maximum(ops.maximum(x, y), z) <= 0.5
+
+
+def trilinear(ops: Any, voxels: Any, shape: Sequence[int], index: Sequence[Any]) -> Any:
+    """HU of a flattened volume at (x, y, z). `ops` computes with numpy, or records a graph."""
+    wholes = [ops.floor(position) for position in index]
+    x, y, z = (ops.integer(whole) for whole in wholes)
+    first = ops.address((z * shape[1] + y) * shape[2] + x)
+    offsets = [0]
+    for size, stride in zip(shape[::-1], (1, shape[2], shape[2] * shape[1]), strict=True):
         offsets += [offset + (stride if size > 1 else 0) for offset in offsets]
     corners = [ops.take(voxels, first, offset) for offset in offsets]
-    for fraction in fractions:
-        corners = [
-            ops.mix(low, high, fraction)
-            for low, high in zip(corners[::2], corners[1::2], strict=True)
-        ]
-    assert beyond is not None
-    return corners[0], beyond <= 0.5
+    for position, whole in zip(index, wholes, strict=True):
+        pairs, fraction = zip(corners[::2], corners[1::2], strict=True), position - whole
+        corners = [ops.mix(low, high, fraction) for low, high in pairs]
+    return corners[0]
 
 
 def to_slice(hu: Array, inside: Mask) -> Array:
-    slice_hu = np.rint(hu).clip(-32768, 32767).astype(np.int16)
-    if not inside.all():
-        slice_hu[~inside] = OUTSIDE_HU
-    return np.asarray(slice_hu)
+    slice_hu = cv2.add(hu, 0, dtype=cv2.CV_16S)  # rounds and saturates
+    slice_hu[~inside] = OUTSIDE_HU
+    return slice_hu
 
 
 class _Numpy:
-    floor, maximum = np.floor, np.maximum
-
-    @staticmethod
-    def clip(values: Array, low: float, high: float) -> Array:
-        return values.clip(np.float32(low), np.float32(high))
+    floor, maximum, clip = np.floor, np.maximum, staticmethod(np.clip)
 
     @staticmethod
     def integer(values: Array) -> Array:
         return values.astype(np.int32)
+
+    @staticmethod
+    def address(values: Array) -> Array:
+        return values.astype(np.intp)
 
     @staticmethod
     def take(voxels: Array, first: Array, offset: int) -> Array:
@@ -77,26 +92,35 @@ class _Numpy:
 
 
 class CpuReslicer:
-    def __init__(self, volume: Volume, size_px: int) -> None:
+    def __init__(self, volume: Volume) -> None:
         self._voxels, self._shape = volume.hu.ravel(), volume.hu.shape
-        self._size_px = size_px
 
-    def sample(self, index_from_pixel: Array, field_px: Array | None) -> tuple[Array, Mask]:
-        size = self._size_px
-        matrix = index_from_pixel[:3].astype(np.float32)
-        steps = np.arange(size, dtype=np.float32)
-        columns, rows = (
-            np.broadcast_to(steps, (size, size)),
-            np.broadcast_to(steps[:, None], (size, size)),
-        )
-        if field_px is not None:
-            columns = columns + resized(field_px[..., 0], (size, size))
-            rows = rows + resized(field_px[..., 1], (size, size))
-        slice_hu, inside = np.empty((size, size), np.int16), np.empty((size, size), np.bool_)
-        height = max(_BAND_PIXELS // size, 1)
-        for top in range(0, size, height):
-            band = slice(top, top + height)
-            index = [x * columns[band] + y * rows[band] + origin for x, y, _, origin in matrix]
-            hu, inside[band] = trilinear(_Numpy, self._voxels, self._shape, index)
-            slice_hu[band] = to_slice(hu, inside[band])
+    def sample(self, nodes: Array) -> tuple[Array, Mask]:
+        cells = nodes.shape[1] - 2
+        size = cells * CELL_PX
+        slice_hu = np.full((size, size), OUTSIDE_HU, np.int16)
+        inside = np.zeros((size, size), np.bool_)
+        last = np.array(self._shape[::-1]) - 1
+        height = max(_BAND_PIXELS // (size * CELL_PX), 1)
+        for top in range(0, cells, height):
+            band = nodes[:, top : top + height + 2]
+            lowest, highest = band.min(axis=(1, 2)), band.max(axis=(1, 2))
+            if (highest < -0.5).any() or (lowest > last + 0.5).any():
+                continue
+            index = [_in_pixels(axis) for axis in band]
+            rows = slice(top * CELL_PX, (top + height) * CELL_PX)
+            if (lowest > 0.01).all() and (highest < last - 0.01).all():
+                inside[rows] = True
+            else:
+                index, inside[rows] = clamp(_Numpy, self._shape, index)
+            hu = trilinear(_Numpy, self._voxels, self._shape, index)
+            slice_hu[rows] = to_slice(hu, inside[rows])
         return slice_hu, inside
+
+    def close(self) -> None:
+        """Holds nothing but the volume's own array."""
+
+
+def _in_pixels(nodes: Array) -> Array:
+    pixels = cv2.resize(nodes, None, fx=CELL_PX, fy=CELL_PX)
+    return np.ascontiguousarray(pixels[CELL_PX:-CELL_PX, CELL_PX:-CELL_PX])

@@ -18,6 +18,8 @@ class Result:
     reason: str
     time_ns: int
     force_n: float | None
+    image_contact: bool | None
+    """Whether the picture alone shows tissue. None if it is not live."""
     keyframe_id: int = 0
     keyframe_force_n: float | None = None
 

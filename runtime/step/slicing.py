@@ -12,7 +12,7 @@ from ...proto.update import State, Support
 from .deformation import Deformation
 from .extrapolate import extrapolate
 from .grids import CELL_PX, cells_of, flat, from_resized, regridded, resized
-from .reslice import Reslicer
+from .reslice import Reslicer, index_nodes
 from .settings import StepSettings
 from .states import Refusal
 from .view import Placed
@@ -42,7 +42,8 @@ class Slicer:
         lps_from_pixel[:3, :2] = spacing_mm * np.column_stack([right, np.cross(normal, right)])
         centre = now.lps_from_view @ ((width - 1) / 2, (height - 1) / 2, 0, 1)
         lps_from_pixel[:, 3] = centre - lps_from_pixel[:, :2].sum(axis=1) * (size_px - 1) / 2
-        hu, inside = self._reslicer.sample(self._volume.index_from_lps @ lps_from_pixel, None)
+        still_px = np.zeros((*cells_of((size_px, size_px)), 2), np.float32)
+        hu, inside = self._sample(lps_from_pixel, still_px)
         if not inside.any():
             raise Refusal(
                 State.INVALID, "the probe's plane misses the CBCT; check the registration"
@@ -73,7 +74,7 @@ class Slicer:
         )
         bone = resized(rigid.hu, cells) > self._settings.bone_hu
         fade_mm = self._settings.fade_mm
-        whole = extrapolate(field, measured_cells, fan_cells, bone, fade_mm / cell_mm)
+        whole = extrapolate(field, measured_cells, fan_cells, bone, fade_mm, cell_mm)
         if whole is None:
             raise Refusal(State.RIGID_ONLY, "the field folds; ease the press")
         fade_mm = max(fade_mm, 3 * cell_mm * float(length(whole).max()))
@@ -83,8 +84,14 @@ class Slicer:
         )
 
     def deformed(self, deformation: Deformation) -> Slice:
-        index_from_pixel = self._volume.index_from_lps @ deformation.lps_from_pixel
-        hu, inside = self._reslicer.sample(index_from_pixel, deformation.field_px)
+        hu, inside = self._sample(deformation.lps_from_pixel, deformation.field_px)
         # The members of Support count up: outside, extrapolated, measured.
         support = inside.view(np.uint8) + (inside & deformation.measured).view(np.uint8)
         return Slice(deformation.lps_from_pixel, hu, support)
+
+    def close(self) -> None:
+        self._reslicer.close()
+
+    def _sample(self, lps_from_pixel: Array, field_px: Array) -> tuple[Array, Mask]:
+        index_from_pixel = self._volume.index_from_lps @ lps_from_pixel
+        return self._reslicer.sample(index_nodes(index_from_pixel, field_px))

@@ -1,6 +1,8 @@
 """Why a frame is not DEFORMED, and how states follow each other without flicker."""
 
+from ...arrays import Array
 from ...proto.update import State
+from .saved import Saved, packed, scalar
 
 _SETTLE_NS = 250_000_000
 _SEVERITY = (State.DEFORMED, State.RIGID_ONLY, State.NO_CONTACT, State.FROZEN, State.INVALID)
@@ -20,6 +22,15 @@ class Debounce:
     def __init__(self) -> None:
         self._shown: Refusal | None = None
         self._better_since_ns: int | None = None
+
+    def save(self) -> dict[str, Array]:
+        shown = (self._shown.state.name, self._shown.reason) if self._shown else None
+        return packed("state", shown=shown, better_since_ns=self._better_since_ns)
+
+    def load(self, saved: Saved) -> None:
+        shown = saved.get("state.shown")
+        self._shown = None if shown is None else Refusal(State[shown[0]], str(shown[1]))
+        self._better_since_ns = scalar(saved, "state.better_since_ns")
 
     def settle(self, refusal: Refusal | None, time_ns: int) -> Refusal | None:
         """None stands for DEFORMED, going in and coming out."""

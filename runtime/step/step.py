@@ -10,12 +10,16 @@ from ...arrays import Array
 from ...calibration.volumes.volume import Volume
 from ...errors import InputError
 from ...proto.update import State
+from ..inference.settings import InferenceSettings
 from ..registrar import Registrar
 from .follower import Follower, Motion
 from .frame import Frame
 from .inputs import Checked, InputChecks
-from .reslice import CpuReslicer, Reslicer
+from .keyframes import Keyframe
+from .reslice import CpuReslicer
+from .reslice_graph import GraphReslicer
 from .result import Result
+from .saved import Saved
 from .settings import StepSettings
 from .slicing import Slicer
 from .states import Debounce, Refusal
@@ -40,19 +44,46 @@ class Step:
 
     @property
     def keyframe_count(self) -> int:
-        return self._follower.keyframe_count
+        return len(self.keyframes)
+
+    @property
+    def keyframes(self) -> tuple[Keyframe, ...]:
+        return self._follower.keyframes
 
     @property
     def sweeping(self) -> bool:
         return self._follower.sweeping
 
-    def set_volume(self, volume: Volume | None, reslicer: Reslicer | None = None) -> None:
-        """Nothing of the old volume outlives this call. The default reslicer uses the CPU."""
+    def set_volume(self, volume: Volume | None, inference: InferenceSettings | None = None) -> None:
+        """Nothing of the old volume outlives this call. Under TensorRT, it goes to the GPU."""
         self.clear_keyframes()
+        if self._slicer is not None:
+            self._slicer.close()
         self._slicer = None
         if volume is not None:
-            reslicer = reslicer or CpuReslicer(volume, self._settings.slice_size_px)
+            reslicer = (
+                GraphReslicer(volume, self._settings.slice_size_px, inference)
+                if inference and inference.uses_tensorrt
+                else CpuReslicer(volume)
+            )
             self._slicer = Slicer(self._settings, volume, reslicer)
+
+    def move_keyframes(self, corrected_from_lps: Array) -> None:
+        """For a rigid correction that is applied to every pose from now on."""
+        self._follower.move(corrected_from_lps)
+        self._inputs.forget_poses()
+
+    def save(self) -> dict[str, Array]:
+        """What a fresh step with the same volume needs in order to give the same results.
+
+        The pictures that a cine loop is compared with are too many to save.
+        """
+        return {**self._follower.save(), **self._inputs.save(), **self._debounce.save()}
+
+    def load(self, saved: Saved) -> None:
+        self._follower.load(saved)
+        self._inputs.load(saved)
+        self._debounce.load(saved)
 
     def clear_keyframes(self) -> None:
         """Also for a new calibration, under which the old keyframes lie in the wrong place."""
@@ -96,6 +127,7 @@ class Step:
             reason="",
             time_ns=frame.time_ns,
             force_n=checked.force_n,
+            image_contact=checked.image_contact,
             ultrasound=checked.view.image,
             lps_from_ultrasound=checked.placed.lps_from_view if checked.placed else None,
         )

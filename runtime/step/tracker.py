@@ -20,9 +20,10 @@ from ...calibration.geometry.fields import (
     round_trip_residual_px,
 )
 from ..registrar import Registrar
-from .grids import CELL_PX, blurred, filled, flat, moved, resized, smoothstep, trend
+from .grids import CELL_PX, blurred, filled, flat, moved, resized, scaled, smoothstep, trend
 from .match import Match, Pair, match
 from .press import PressModel
+from .saved import Saved, packed
 from .view import Placed
 
 _MIN_WIDE_MATCH = 0.25
@@ -35,6 +36,7 @@ _GOOD_SHARE = 0.85
 _SUDDEN_LOSS_SHARE = 0.15
 _SETTLED_PX = 2.5
 _MAX_PASSES = 3
+_MAX_GROWTH = 1.2
 REVERSE_EVERY = 6
 _RETRY_EVERY = 12
 
@@ -90,6 +92,20 @@ class Tracker:
         self._share = 1.0
         self._frames = 0
 
+    def save(self) -> dict[str, Array]:
+        return packed(
+            "tracker",
+            tissue_cells=self._tissue_cells,
+            consistent=self._consistent,
+            share=self._share,
+            frames=self._frames,
+        )
+
+    def load(self, saved: Saved) -> None:
+        self._tissue_cells = saved.get("tracker.tissue_cells")
+        self._consistent = saved.get("tracker.consistent")
+        self._share, self._frames = saved["tracker.share"].item(), saved["tracker.frames"].item()
+
     def track(self, planes: Planes) -> Track:
         best: tuple[Track, Mask] | None = None
         for guess_cells, consistent in self._guesses(planes):
@@ -144,12 +160,12 @@ class Tracker:
             large = length(rest_cells) > _SETTLED_PX / CELL_PX
             if not remaining or (large & scores.seen).sum() <= 0.2 * scores.seen.sum():
                 break
-            guess_cells = _continued(field_cells, matched, scores)
+            guess_cells = _continued(planes, field_cells, matched, scores)
         if consistent is None:
             back_cells = self._register(pair.now, pair.key, now.cells)
             residual_cells = blurred(round_trip_residual_px(rest_cells, back_cells), 1.0)
             consistent = residual_cells < _MAX_ROUND_TRIP_PX / CELL_PX
-        return _judged(field_cells, scores, matched, consistent), consistent
+        return _judged(planes, field_cells, scores, matched, consistent), consistent
 
     def _register(self, moving: Array, target: Array, cells: tuple[int, int]) -> Array:
         field_px = self._uscorunet.register(moving, target).field_px
@@ -161,7 +177,9 @@ def _matched(scores: Match) -> Mask:
     return scores.seen & (scores.wide > _MIN_WIDE_MATCH) & (scores.narrow > _MIN_NARROW_MATCH)
 
 
-def _judged(field_cells: Array, scores: Match, matched: Mask, consistent: Mask) -> Track:
+def _judged(
+    planes: Planes, field_cells: Array, scores: Match, matched: Mask, consistent: Mask
+) -> Track:
     area_change = jacobian_determinant(field_cells)
     folded = (area_change < _AREA_CHANGE[0]) | (area_change > _AREA_CHANGE[1])
     unfolded = cv2.dilate(folded.astype(np.uint8), np.ones((3, 3), np.uint8)) == 0
@@ -174,7 +192,7 @@ def _judged(field_cells: Array, scores: Match, matched: Mask, consistent: Mask) 
         if matched.sum() >= 2 * _MIN_SHARE * total:
             folds = (matched & ~unfolded).sum() > (matched & ~consistent).sum()
             failure = "the field folds" if folds else "the field differs forward and backward"
-    return Track(_continued(field_cells, measured, scores), measured, share, failure)
+    return Track(_continued(planes, field_cells, measured, scores), measured, share, failure)
 
 
 def _without_islands(mask: Mask) -> Mask:
@@ -186,13 +204,18 @@ def _without_islands(mask: Mask) -> Mask:
     return np.asarray(large[labels])
 
 
-def _continued(field_cells: Array, trusted: Mask, scores: Match) -> Array:
+def _continued(planes: Planes, field_cells: Array, trusted: Mask, scores: Match) -> Array:
     """Replace the field, where it is not trusted, by what the rest of it implies."""
     if not trusted.any():
         return field_cells
+    tissue_cells = planes.tissue_cells(field_cells)
     weight = trusted * (0.3 + 0.7 * smoothstep(scores.narrow / 0.5))
-    plane = trend(field_cells, weight)
-    return np.asarray(plane + filled(field_cells - plane, weight))
+    plane = trend(tissue_cells, weight)
+    sloped, level = plane + filled(tissue_cells - plane, weight), filled(tissue_cells, weight)
+    # A press dies away with depth. Its trend, left alone, would run on past zero.
+    along = np.einsum("ijk,ijk->ij", sloped, level) / (length(level) ** 2 + 1e-6)
+    away = scaled(level, along.clip(0, _MAX_GROWTH))
+    return planes.field_cells(away + scaled(sloped - away, trusted))
 
 
 def _smoothed(field_cells: Array, sigma_cells: float) -> Array:

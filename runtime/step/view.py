@@ -92,14 +92,27 @@ class Placed:
         """(4, N): the fan's convex hull, on which any linear measure has its extremes."""
         return np.asarray(self.lps_from_view @ _outline(self.view.fan, self.view.image.shape))
 
-    def travel_mm(self, other: "Placed") -> float:
-        """How far any part of this fan moves on the way to the other pose."""
-        there = other.lps_from_view @ self.view_from_lps @ self.outline_lps
-        return float(np.linalg.norm(there - self.outline_lps, axis=0).max())
+    @cached_property
+    def centre_lps(self) -> Array:
+        return np.asarray(self.outline_lps.mean(axis=1))
+
+    @cached_property
+    def corners_lps(self) -> Array:
+        height, width = self.view.image.shape
+        corners = [[0, width, 0, width], [0, 0, height, height], [0] * 4, [1] * 4]
+        return np.asarray(self.lps_from_view @ corners)
+
+
+def travel_mm(corners_lps: Array | None, other_corners_lps: Array | None) -> float:
+    """How far any part of a picture has moved. Zero if either pose is unknown."""
+    if corners_lps is None or other_corners_lps is None:
+        return 0.0
+    return float(np.linalg.norm(corners_lps - other_corners_lps, axis=0).max())
 
 
 @lru_cache(maxsize=16)
 def _outline(fan: Fan, shape: tuple[int, ...]) -> Array:
-    hull = cv2.convexHull(cv2.findNonZero(fan.mask.astype(np.uint8))).reshape(-1, 2)
+    edges = cv2.findContours(fan.mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    hull = cv2.convexHull(np.vstack(edges[0])).reshape(-1, 2)
     points = np.vstack([hull.T, np.zeros(len(hull)), np.ones(len(hull))])
     return np.asarray(from_resized(shape, fan.shape) @ points)

@@ -9,8 +9,9 @@ import numpy as np
 from ...arrays import Array
 from ...proto.update import State
 from .grids import blurred, regridded, resized
+from .saved import Saved, packed
 from .states import Refusal
-from .view import Placed, View
+from .view import Placed, View, travel_mm
 
 _SIDE = 64
 _SAME_NCC = 0.6
@@ -19,31 +20,43 @@ _SCALES = np.exp(np.arange(-28, 29) * 0.025)
 _MIN_ZOOM = 0.07  # as a logarithm
 # A change of depth alone looks like a press. Unless the sensors rule one out, it must be larger.
 _MIN_UNEXPLAINED_STRETCH = 0.21
-_MAX_STEP_NS = 1_000_000_000
+_MAX_STEP_NS = 250_000_000
 
 CHANGED = "the scanner's depth, zoom or flip has changed; restore it"
 
 
 class ZoomWatch:
     def __init__(self) -> None:
-        self._last: tuple[Array, Array, int, Placed | None] | None = None
+        self._before: tuple[Array, Array] | None = None
+        self._pose_before: tuple[Placed | None, int] = None, 0
         self._key: Array | None = None
         self._scale = np.ones(2)
 
     def anchor(self, key: View) -> None:
         self._key = _detail(key)[0]
 
+    def save(self) -> dict[str, Array]:
+        self._pose_before = None, 0
+        detail, lit = self._before or (None, None)
+        return packed("zoom", detail=detail, lit=lit, key=self._key, scale=self._scale)
+
+    def load(self, saved: Saved) -> None:
+        self._before = (saved["zoom.detail"], saved["zoom.lit"]) if "zoom.lit" in saved else None
+        self._key, self._scale = saved.get("zoom.key"), saved["zoom.scale"]
+
     def check(self, view: View, time_ns: int, pose: Placed | None) -> None:
         detail, lit = _detail(view)
-        last, self._last = self._last, (detail, lit, time_ns, pose)
+        before, self._before = self._before, (detail, lit)
+        (pose_before, before_ns), self._pose_before = self._pose_before, (pose, time_ns)
         if self._key is None:
             return
-        if last is not None:
-            before, lit_before, before_ns, pose_before = last
-            unscaled = _ncc(before, detail, lit & lit_before)
-            if unscaled < _SAME_NCC and (self._changed or time_ns - before_ns < _MAX_STEP_NS):
-                could_press = not self._changed and _could_press(pose_before, pose)
-                self._scale *= _jump(before, detail, lit, unscaled, could_press)
+        if (
+            before is not None
+            and (unscaled := _ncc(before[0], detail, lit & before[1])) < _SAME_NCC
+        ):
+            slow = time_ns - before_ns > _MAX_STEP_NS
+            could_press = not self._changed and (slow or _could_press(pose_before, pose))
+            self._scale = self._scale * _jump(before[0], detail, lit, unscaled, could_press)
         if self._changed and _ncc(self._key, detail, lit) < _SAME_NCC:
             raise Refusal(State.INVALID, CHANGED)
         self._scale = np.ones(2)
@@ -56,7 +69,10 @@ class ZoomWatch:
 def _could_press(before: Placed | None, now: Placed | None) -> bool:
     if before is None or now is None or before.force_n is None or now.force_n is None:
         return True
-    return abs(now.force_n - before.force_n) > 0.3 or before.travel_mm(now) > 1
+    return (
+        abs(now.force_n - before.force_n) > 0.3
+        or travel_mm(before.corners_lps, now.corners_lps) > 1
+    )
 
 
 def _jump(before: Array, now: Array, lit: Array, unscaled: float, could_press: bool) -> Array:

@@ -1,0 +1,150 @@
+"""The reslice as an ONNX graph, so that a Jetson keeps the volume on its GPU.
+
+TensorRT 10.3 has no 5D GridSample and no int16, so the graph gathers from a flat float volume.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+from ...arrays import Array, Mask
+from ...calibration.volumes.volume import Volume
+from ...errors import DeviceError
+from ..inference.backends import open_runner
+from ..inference.graph import Graph, Runner
+from ..inference.settings import InferenceSettings
+from .grids import CELL_PX
+from .reslice import CpuReslicer, clamp, index_nodes, to_slice, trilinear
+
+_EXACT_IN_FP16_HU = 2048
+
+
+@dataclass(frozen=True)
+class _Value:
+    """Stands for an array. Arithmetic on it adds nodes to its graph."""
+
+    ops: "_Recorder"
+    name: str
+
+    def __add__(self, other: "_Value | int") -> "_Value":
+        return self.ops.node("Add", self, other)
+
+    def __sub__(self, other: "_Value") -> "_Value":
+        return self.ops.node("Sub", self, other)
+
+    def __mul__(self, other: "_Value | int") -> "_Value":
+        return self.ops.node("Mul", self, other)
+
+    def __abs__(self) -> "_Value":
+        return self.ops.node("Abs", self)
+
+    def __le__(self, other: float) -> "_Value":
+        return self.ops.node("LessOrEqual", self, other)
+
+
+class _Recorder:
+    def __init__(self) -> None:
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+
+    def node(self, kind: str, *inputs: object, output: str = "", **attributes: Any) -> _Value:
+        names = [self._name(value) for value in inputs]
+        output = output or f"{kind}{len(self.nodes)}"
+        self.nodes.append(helper.make_node(kind, names, [output], **attributes))
+        return _Value(self, output)
+
+    def _name(self, value: object) -> str:
+        if isinstance(value, _Value):
+            return value.name
+        if not isinstance(value, np.ndarray):
+            value = np.array(value, np.int32 if isinstance(value, int) else np.float32)
+        self.constants.append(numpy_helper.from_array(value, f"constant{len(self.constants)}"))
+        return self.constants[-1].name
+
+    def floor(self, values: _Value) -> _Value:
+        return self.node("Floor", values)
+
+    def maximum(self, one: _Value, other: _Value) -> _Value:
+        return self.node("Max", one, other)
+
+    def clip(self, values: _Value, low: float, high: float) -> _Value:
+        return self.node("Clip", values, float(low), float(high))
+
+    def integer(self, values: _Value) -> _Value:
+        return self.node("Cast", values, to=TensorProto.INT32)
+
+    def address(self, values: _Value) -> _Value:
+        return values
+
+    def take(self, voxels: _Value, first: _Value, offset: int) -> _Value:
+        return self.node("Cast", self.node("Gather", voxels, first + offset), to=TensorProto.FLOAT)
+
+    def mix(self, low: _Value, high: _Value, fraction: _Value) -> _Value:
+        return (high - low) * fraction + low
+
+
+def reslice_graph(shape: tuple[int, ...], dtype: np.dtype[Any], size_px: int) -> bytes:
+    """Takes `voxels` and `nodes`; gives `hu`, and `inside` as ones."""
+    ops, side = _Recorder(), size_px // CELL_PX + 2
+    scales = np.array([1, 1, CELL_PX, CELL_PX], np.float32)
+    pixels = ops.node("Resize", _Value(ops, "nodes"), _Value(ops, ""), scales, mode="linear")
+    end = size_px + CELL_PX
+    index = [
+        ops.node("Slice", pixels, *np.int64([(0, axis, CELL_PX, CELL_PX), (1, axis + 1, end, end)]))
+        for axis in range(3)
+    ]
+    held, inside = clamp(ops, shape, index)
+    ops.node("Identity", trilinear(ops, _Value(ops, "voxels"), shape, held), output="hu")
+    ops.node("Cast", inside, output="inside", to=TensorProto.FLOAT)
+    tensor, voxel_type = helper.make_tensor_value_info, helper.np_dtype_to_tensor_dtype(dtype)
+    inputs = [
+        tensor("voxels", voxel_type, [int(np.prod(shape))]),
+        tensor("nodes", TensorProto.FLOAT, [1, 3, side, side]),
+    ]
+    outputs = [
+        tensor(name, TensorProto.FLOAT, [1, 1, size_px, size_px]) for name in ("hu", "inside")
+    ]
+    graph = helper.make_graph(ops.nodes, "reslice", inputs, outputs, ops.constants)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    return bytes(model.SerializeToString())
+
+
+class GraphReslicer:
+    """Used only after it agrees with the CPU on an oblique, warped slice of this very volume."""
+
+    def __init__(self, volume: Volume, size_px: int, settings: InferenceSettings) -> None:
+        small = max(-float(volume.hu.min()), float(volume.hu.max())) <= _EXACT_IN_FP16_HU
+        voxels = volume.hu.ravel().astype(np.float16 if small else np.float32)
+        graph = Graph.parse(reslice_graph(volume.hu.shape, voxels.dtype, size_px))
+        nodes = _trial_nodes(volume, size_px)
+        expected_hu = CpuReslicer(volume).sample(nodes)[0]
+
+        def check(runner: Runner, _: object) -> None:
+            # A pixel on the volume's very edge may round to either side of it.
+            wrong = np.abs(_run(runner, nodes)[0].astype(np.int32) - expected_hu) > 1
+            if wrong.mean() > 1e-3:
+                raise DeviceError("the GPU's slice differs from the CPU's; rebuild the engines")
+
+        self._runner = open_runner(graph, settings, check, resident={"voxels": voxels})
+
+    def sample(self, nodes: Array) -> tuple[Array, Mask]:
+        return _run(self._runner, nodes)
+
+    def close(self) -> None:
+        self._runner.close()
+
+
+def _run(runner: Runner, nodes: Array) -> tuple[Array, Mask]:
+    outputs = runner.run({"nodes": nodes[None]})
+    inside = outputs["inside"][0, 0] > 0
+    return to_slice(outputs["hu"][0, 0], inside), inside
+
+
+def _trial_nodes(volume: Volume, size_px: int) -> Array:
+    x, y, z = np.array(volume.hu.shape[::-1]) / size_px
+    index_from_pixel = np.array([[1.1 * x, 0, 0, -1], [0, 1.1 * y, 0, -1], [z / 2, z / 2, 0, 0]])
+    cells = size_px // CELL_PX
+    field_px = np.random.default_rng(0).random((cells, cells, 2), np.float32)
+    return index_nodes(index_from_pixel, field_px)
