@@ -5,7 +5,7 @@ from .instruments import VIDEO_LAG_S, Shot, play
 from .judge import Judge, Score
 from .mechanics import Moment
 from .phantom import Phantom, Truth
-from .probes import CONVEX, LINEAR, PLATE, Probe
+from .probes import CONVEX, LINEAR, PLATE, PROBES, Probe
 from .real_ct import from_ct
 from .scenarios import SCENARIOS
 from .script import Fault, Move, Scenario
@@ -14,6 +14,7 @@ __all__ = [
     "CONVEX",
     "LINEAR",
     "PLATE",
+    "PROBES",
     "SCENARIOS",
     "VIDEO_LAG_S",
     "Fault",

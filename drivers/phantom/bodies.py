@@ -58,8 +58,8 @@ def abdomen(seed: int = 0) -> Anatomy:
     rng = np.random.default_rng(seed)
     x_mm, y_mm = plane_grid_mm()
     body = np.hypot(x_mm / _HALF_WIDTH_MM, y_mm / _HALF_DEPTH_MM - 1) <= 1
-    depth_mm = cv2.distanceTransform(body.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    depth_mm *= LABEL_MM
+    depth_px = cv2.distanceTransform(body.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    depth_mm = depth_px * LABEL_MM
     waves_mm = [smooth_noise(PLANE_SHAPE, 55, rng) * np.minimum(depth_mm / 14, 0.7) for _ in "ab"]
     layer_at_fifths = np.full(256, Tissue.VISCERAL_FAT, np.uint8)
     for end_mm, tissue in reversed(_LAYERS):
@@ -82,7 +82,7 @@ def abdomen(seed: int = 0) -> Anatomy:
 
 
 def gel(lump: bool = False, seed: int = 0) -> Anatomy:
-    """A uniform block on a fixed base, with or without a ball 18 mm wide and three times as stiff."""
+    """A uniform block on a fixed base. The lump is 18 mm wide and three times as stiff."""
     x_mm, y_mm = plane_grid_mm()
     block = (np.abs(x_mm) < 130) & (y_mm >= 0) & (y_mm < 90)
     labels = np.repeat((block * np.uint8(Tissue.GEL))[None], len(PLANES_Z_MM), axis=0)

@@ -19,7 +19,7 @@ SAMPLES, LINES = 352, 208
 _SLAB_MM = 2  # Scatterers are independent between planes this far apart.
 _ROWS, _COLUMNS = slice(0, 400), slice(112, 656)  # The labels that a beam can reach.
 _PULSE_MM = 0.3
-_BEAM_LINES = 0.9
+_CONVEX_BEAM_LINES, _LINEAR_BEAM_LINES = 0.9, 1.62
 _TIME_GAIN_DB_MM = 0.33
 _FLOOR_DB, _RANGE_DB = -27.0, 52.0
 
@@ -35,8 +35,8 @@ class Echoes:
         self.beams_mm = np.dstack(probe.from_beams(*np.meshgrid(along_mm, range_mm)))
         self._slabs = _slabs(anatomy, rng)
 
-        self._blur = (_BEAM_LINES * (2 if poor else 1) * (1 if probe.radius_mm else 1.8),)
-        self._blur += (_PULSE_MM / self._step_mm,)
+        beam_lines = (_CONVEX_BEAM_LINES if probe.radius_mm else _LINEAR_BEAM_LINES) * (1 + poor)
+        self._blur = beam_lines, _PULSE_MM / self._step_mm
         depth_mm = range_mm[:, None, None]
         self._noise = (0.22 if poor else 0.035) * np.exp(depth_mm / 75)
         self._noise_bank = self._speckle(_white((8 * SAMPLES, LINES), rng))

@@ -49,5 +49,6 @@ class Probe:
 
 CONVEX = Probe("C5-2", depth_mm=100, aperture_mm=54, housing_mm=62, turn_rad_mm=29, radius_mm=60)
 LINEAR = Probe("L9-3", depth_mm=85, aperture_mm=50, housing_mm=56, turn_rad_mm=18)
+PROBES = {"convex": CONVEX, "linear": LINEAR}
 # As in elastography: a wide plate makes the stress uniform, so that strain shows stiffness alone.
 PLATE = Probe("L9-3 + plate", depth_mm=60, aperture_mm=50, housing_mm=140, turn_rad_mm=18)

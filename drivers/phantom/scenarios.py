@@ -124,7 +124,14 @@ _MOTIONS = (
 )
 _FAULTS = (
     *map(_fault, (Fault.NO_GEL, Fault.FREEZE, Fault.DEPTH, Fault.NO_SIGNAL, Fault.VIDEO_CABLE)),
-    *map(_fault, (Fault.POSE_CABLE, Fault.CLOCK_STEP, Fault.DAEMON_KILLED)),
+    *map(_fault, (Fault.POSE_CABLE, Fault.CLOCK_STEP)),
+    # A daemon starts with no patient, so there is no case to resume.
+    _scenario(
+        "daemon-killed",
+        "Daemon killed, in the middle of a press",
+        _go(1, press_mm=7),
+        Move(1.5, {"press_mm": 13}, fault=Fault.DAEMON_KILLED, due=False),
+    ),
     _fault(Fault.FORCE_CABLE, due=True),
     _fault(Fault.LINE_NOISE, due=True),
     _fault(Fault.GAIN, due=True),

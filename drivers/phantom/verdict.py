@@ -115,6 +115,8 @@ def _fault(
                 break
             flagged_s = record.seen_s
         yield Check("Flagged after", flagged_s - start_s, "at most", FLAG_S, "s")
+    if fault is Fault.DAEMON_KILLED:
+        return
     resumed_s = min(
         (r.seen_s for r in records if r.time_s >= end_s and in_service(r)), default=np.inf
     )
