@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+import cv2
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -14,21 +15,15 @@ from ..files import replacing
 ARROWS_ACROSS = 16
 
 
-def comes_from_inside(field_px: Array) -> Mask:
-    """Target pixels whose source lies within the moving image."""
-    height, width = field_px.shape[:2]
-    source = pixel_grid(height, width) + field_px
-    return np.asarray(((source >= -0.5) & (source <= (width - 0.5, height - 0.5))).all(axis=2))
-
-
 def draw_registrations(
     path: Path,
     moving: Array,
     target: Array,
     fields_px: Mapping[str, Array],
+    scored: Mask,
     truth_px: Array | None = None,
 ) -> None:
-    """One column for the pair, then one for each named field. Columns share their scales."""
+    """One column for the pair, then one for each named field. Differences are within `scored`."""
     shown = {"truth": truth_px, **fields_px} if truth_px is not None else fields_px
     aspect = float(np.clip(target.shape[0] / target.shape[1], 0.4, 2))
     figure = Figure((3 * len(shown) + 4, 9 * aspect + 1), layout="constrained")
@@ -41,19 +36,29 @@ def draw_registrations(
         if colours == "viridis" and panel is axes[0, -1]:
             figure.colorbar(picture, ax=panel, label="px")
 
-    before = np.abs(moving.astype(np.float32) - target)
-    top_grey = max(float(np.percentile(before, 99)), 1)
-    top_px = max(0.5, *(float(np.percentile(length(field), 99)) for field in shown.values()))
+    def show_difference(panel: Axes, image: Array) -> None:
+        difference = cv2.absdiff(image, target) * scored
+        show(
+            panel,
+            f"difference: mean {difference[scored].mean():.1f}",
+            difference,
+            top_grey,
+            "magma",
+        )
+
+    top_grey = max(float(np.percentile(cv2.absdiff(moving, target)[scored], 99)), 1)
+    top_px = max(
+        0.5, *(float(np.percentile(length(field)[scored], 99)) for field in shown.values())
+    )
     show(axes[0, 0], "moving", moving, 255)
     show(axes[1, 0], "target", target, 255)
-    show(axes[2, 0], f"difference: mean {before.mean():.1f}", before, top_grey, "magma")
+    show_difference(axes[2, 0], moving)
     for column, (name, field_px) in enumerate(shown.items(), 1):
         warped = warp(moving, field_px)
-        after = np.abs(warped.astype(np.float32) - target)
         show(axes[0, column], f"{name}: tissue motion", length(field_px), top_px, "viridis")
         _arrows(axes[0, column], field_px, top_px)
         show(axes[1, column], "moving, warped", warped, 255)
-        show(axes[2, column], f"difference: mean {after.mean():.1f}", after, top_grey, "magma")
+        show_difference(axes[2, column], warped)
     with replacing(path) as scratch:
         figure.savefig(scratch, dpi=100)
 

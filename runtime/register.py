@@ -33,7 +33,7 @@ def register(
     ] = None,
 ) -> None:
     """Measure the deformation between two ultrasound images."""
-    from .field_picture import comes_from_inside, draw_registrations
+    from .field_picture import draw_registrations
     from .registrar import Registrar
 
     first, second = _as_uint8(_read_grey(moving), _read_grey(target))
@@ -45,7 +45,8 @@ def register(
     result = registrar.register(first, second, forces)
     field_px = result.field_px
     backward_px = registrar.register(second, first, forces and forces[::-1]).field_px
-    warped, inside = warp(first, field_px), comes_from_inside(field_px)
+    warped = warp(first, field_px)
+    inside = warp(np.ones_like(first), field_px, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT) > 0
     if not inside.any():
         raise InputError("the field points wholly outside the image; the pair cannot be registered")
 
@@ -66,7 +67,7 @@ def register(
         with replacing(out / f"{name}.npy") as scratch:
             np.save(scratch, values)
     write_atomically(out / "warped.png", cv2.imencode(".png", warped)[1].tobytes())
-    draw_registrations(out / "overview.png", first, second, {registrar.kind: field_px})
+    draw_registrations(out / "overview.png", first, second, {registrar.kind: field_px}, inside)
     write_atomically(out / "report.json", json.dumps(report | rounded, indent=2) + "\n")
     typer.echo(
         "{model} on {backend}\n"
