@@ -125,8 +125,7 @@ class Client:
     def check_known_point(
         self, cbct_mm: ArrayLike, column: float, row: float
     ) -> pb.KnownPointCheck:
-        (point,) = encode_points(cbct_mm)
-        request = pb.CheckKnownPointRequest(cbct_mm=point, column=column, row=row)
+        request = pb.CheckKnownPointRequest(cbct_mm=encode_points(cbct_mm), column=column, row=row)
         return self._call(self._stub.CheckKnownPoint, request)
 
     def run_lc2(self) -> pb.Lc2Result:

@@ -133,16 +133,6 @@ class Runs(_message.Message):
     lengths: _containers.RepeatedScalarFieldContainer[int]
     def __init__(self, values: _Optional[bytes] = ..., lengths: _Optional[_Iterable[int]] = ...) -> None: ...
 
-class Point(_message.Message):
-    __slots__ = ("x", "y", "z")
-    X_FIELD_NUMBER: _ClassVar[int]
-    Y_FIELD_NUMBER: _ClassVar[int]
-    Z_FIELD_NUMBER: _ClassVar[int]
-    x: float
-    y: float
-    z: float
-    def __init__(self, x: _Optional[float] = ..., y: _Optional[float] = ..., z: _Optional[float] = ...) -> None: ...
-
 class Target(_message.Message):
     __slots__ = ("name", "planned_mm", "now_mm", "support")
     NAME_FIELD_NUMBER: _ClassVar[int]
@@ -150,10 +140,10 @@ class Target(_message.Message):
     NOW_MM_FIELD_NUMBER: _ClassVar[int]
     SUPPORT_FIELD_NUMBER: _ClassVar[int]
     name: str
-    planned_mm: _containers.RepeatedCompositeFieldContainer[Point]
-    now_mm: _containers.RepeatedCompositeFieldContainer[Point]
+    planned_mm: _containers.RepeatedScalarFieldContainer[float]
+    now_mm: _containers.RepeatedScalarFieldContainer[float]
     support: _containers.RepeatedScalarFieldContainer[Support]
-    def __init__(self, name: _Optional[str] = ..., planned_mm: _Optional[_Iterable[_Union[Point, _Mapping]]] = ..., now_mm: _Optional[_Iterable[_Union[Point, _Mapping]]] = ..., support: _Optional[_Iterable[_Union[Support, str]]] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., planned_mm: _Optional[_Iterable[float]] = ..., now_mm: _Optional[_Iterable[float]] = ..., support: _Optional[_Iterable[_Union[Support, str]]] = ...) -> None: ...
 
 class GetStatusRequest(_message.Message):
     __slots__ = ()
@@ -284,18 +274,18 @@ class MapPointsRequest(_message.Message):
     DIRECTION_FIELD_NUMBER: _ClassVar[int]
     POINTS_MM_FIELD_NUMBER: _ClassVar[int]
     direction: Direction
-    points_mm: _containers.RepeatedCompositeFieldContainer[Point]
-    def __init__(self, direction: _Optional[_Union[Direction, str]] = ..., points_mm: _Optional[_Iterable[_Union[Point, _Mapping]]] = ...) -> None: ...
+    points_mm: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, direction: _Optional[_Union[Direction, str]] = ..., points_mm: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class MapPointsResponse(_message.Message):
     __slots__ = ("points_mm", "support", "sequence")
     POINTS_MM_FIELD_NUMBER: _ClassVar[int]
     SUPPORT_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
-    points_mm: _containers.RepeatedCompositeFieldContainer[Point]
+    points_mm: _containers.RepeatedScalarFieldContainer[float]
     support: _containers.RepeatedScalarFieldContainer[Support]
     sequence: int
-    def __init__(self, points_mm: _Optional[_Iterable[_Union[Point, _Mapping]]] = ..., support: _Optional[_Iterable[_Union[Support, str]]] = ..., sequence: _Optional[int] = ...) -> None: ...
+    def __init__(self, points_mm: _Optional[_Iterable[float]] = ..., support: _Optional[_Iterable[_Union[Support, str]]] = ..., sequence: _Optional[int] = ...) -> None: ...
 
 class SetTargetRequest(_message.Message):
     __slots__ = ("name", "planned_mm", "volume_id")
@@ -303,19 +293,19 @@ class SetTargetRequest(_message.Message):
     PLANNED_MM_FIELD_NUMBER: _ClassVar[int]
     VOLUME_ID_FIELD_NUMBER: _ClassVar[int]
     name: str
-    planned_mm: _containers.RepeatedCompositeFieldContainer[Point]
+    planned_mm: _containers.RepeatedScalarFieldContainer[float]
     volume_id: str
-    def __init__(self, name: _Optional[str] = ..., planned_mm: _Optional[_Iterable[_Union[Point, _Mapping]]] = ..., volume_id: _Optional[str] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., planned_mm: _Optional[_Iterable[float]] = ..., volume_id: _Optional[str] = ...) -> None: ...
 
 class CheckKnownPointRequest(_message.Message):
     __slots__ = ("cbct_mm", "column", "row")
     CBCT_MM_FIELD_NUMBER: _ClassVar[int]
     COLUMN_FIELD_NUMBER: _ClassVar[int]
     ROW_FIELD_NUMBER: _ClassVar[int]
-    cbct_mm: Point
+    cbct_mm: _containers.RepeatedScalarFieldContainer[float]
     column: float
     row: float
-    def __init__(self, cbct_mm: _Optional[_Union[Point, _Mapping]] = ..., column: _Optional[float] = ..., row: _Optional[float] = ...) -> None: ...
+    def __init__(self, cbct_mm: _Optional[_Iterable[float]] = ..., column: _Optional[float] = ..., row: _Optional[float] = ...) -> None: ...
 
 class KnownPointCheck(_message.Message):
     __slots__ = ("error_mm", "tolerance_mm", "passed")

@@ -5,7 +5,8 @@ livecbct: CBCT slices that follow the tissue.
 
 Conventions
   Patient space is DICOM's LPS, in mm. A transform `a_from_b` is a 4x4 matrix, 16 numbers by
-  rows, that takes a column vector in b to a. Pixel centres lie at whole coordinates.
+  rows, that takes a column vector in b to a. Points are listed as x, y, z, x, y, z...
+  Pixel centres lie at whole coordinates.
 
 Versions
   Within livecbct.v1, fields and calls are only added. Treat a State that you do not know as

@@ -1,6 +1,6 @@
 """Between `Update` and its protobuf message."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -93,15 +93,15 @@ def encode_provenance(update: Update) -> pb.Provenance:
     )
 
 
-def encode_points(points_mm: ArrayLike) -> list[pb.Point]:
+def encode_points(points_mm: ArrayLike) -> list[float]:
     rows = np.array(points_mm, np.float64, ndmin=2)
     if rows.size and rows.shape[1:] != (3,):
         raise InputError(f"points must have the shape (N, 3), not {rows.shape}")
-    return [pb.Point(x=x, y=y, z=z) for x, y, z in rows.reshape(-1, 3).tolist()]
+    return _listed(rows)
 
 
-def decode_points(points: Iterable[pb.Point]) -> Array:
-    return np.array([(point.x, point.y, point.z) for point in points], np.float64).reshape(-1, 3)
+def decode_points(numbers: Sequence[float]) -> Array:
+    return np.array(numbers[:], np.float64).reshape(-1, 3)
 
 
 def decode_matrix(numbers: Sequence[float]) -> Array | None:
@@ -157,7 +157,8 @@ def _read_integers(grid: pb.Grid) -> Array | None:
     short = np.frombuffer(grid.steps, np.int8)
     steps = short.astype(np.int16)
     steps[np.flatnonzero(short == _LONG_STEP)] = np.frombuffer(grid.long_steps, "<i2")
-    planes: Array = steps.cumsum(dtype=np.int16).reshape(grid.planes, grid.rows, grid.columns)
+    steps.cumsum(dtype=np.int16, out=steps)
+    planes: Array = steps.reshape(grid.planes, grid.rows, grid.columns)
     return planes[0] if grid.planes == 1 else planes.transpose(1, 2, 0)
 
 

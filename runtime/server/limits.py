@@ -8,7 +8,6 @@ import numpy as np
 
 from ...arrays import Array
 from ...errors import InputError
-from ...proto import pb
 from ...proto.wire import decode_points
 
 MAX_REQUEST_BYTES = 16 << 20
@@ -49,10 +48,12 @@ class Seats:
                 self.taken -= 1
 
 
-def checked_points(points: Sequence[pb.Point], limit: int) -> Array:
-    if len(points) > limit:
-        raise LimitError(f"{len(points)} points are more than the limit of {limit}")
-    points_mm = decode_points(points)
+def checked_points(numbers: Sequence[float], limit: int) -> Array:
+    if len(numbers) % 3:
+        raise MalformedError("each point has three numbers")
+    if len(numbers) > 3 * limit:
+        raise LimitError(f"{len(numbers) // 3} points are more than the limit of {limit}")
+    points_mm = decode_points(numbers)
     if not (np.abs(points_mm) <= _MAX_COORDINATE_MM).all():
         raise MalformedError("a point is not finite, or lies over 100 m from the origin")
     return points_mm

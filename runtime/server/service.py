@@ -11,7 +11,7 @@ from grpc import ServicerContext as Context
 from ... import __version__
 from ...calibration.geometry.rigid import checked_rigid
 from ...errors import InputError, LiveCbctError
-from ...proto import pb
+from ...proto import State, Update, pb
 from ...proto.guidance_pb2_grpc import GuidanceServicer
 from ...proto.wire import encode_points, encode_provenance
 from . import limits
@@ -118,9 +118,9 @@ class Service(GuidanceServicer):
         self, request: pb.CheckKnownPointRequest, context: Context
     ) -> pb.KnownPointCheck:
         with _refusals(context):
-            if not request.HasField("cbct_mm") or not math.isfinite(request.column + request.row):
+            if not request.cbct_mm or not math.isfinite(request.column + request.row):
                 raise MalformedError("give the point in the CBCT, and its column and row")
-            (cbct_mm,) = checked_points([request.cbct_mm], 1)
+            (cbct_mm,) = checked_points(request.cbct_mm, 1)
             return self._backend.check_known_point(cbct_mm, request.column, request.row)
 
     def RunLc2(self, request: pb.RunLc2Request, context: Context) -> pb.Lc2Result:
@@ -161,17 +161,20 @@ class Service(GuidanceServicer):
         self._backend.push_pose(checked_name(pose.tool), tracker_from_tool, time_s)
 
     def _status(self) -> pb.Status:
-        status = pb.Status(version=__version__, clients=self._clients.taken)
         newest = self._feed.newest
         if newest is None:
-            status.state, status.reason = pb.STATE_NOT_READY, "the daemon is starting"
-        elif not newest.is_current:
-            status.state, status.reason = pb.STATE_INVALID, "the daemon has stopped processing"
-        else:
+            update = Update(state=State.NOT_READY, reason="the daemon is starting")
+        elif newest.is_current:
             update = newest.update
-            status.state = pb.State.Value(f"STATE_{update.state.name}")
-            status.reason = update.reason
-            status.warnings.extend(update.warnings)
-            status.provenance.CopyFrom(encode_provenance(update))
+        else:
+            update = Update(state=State.INVALID, reason="the daemon has stopped processing")
+        status = pb.Status(
+            version=__version__,
+            clients=self._clients.taken,
+            state=f"STATE_{update.state.name}",
+            reason=update.reason,
+            warnings=update.warnings,
+            provenance=encode_provenance(update),
+        )
         status.MergeFrom(self._backend.status())
         return status

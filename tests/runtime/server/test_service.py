@@ -96,9 +96,12 @@ def test_bad_requests_never_reach_the_daemon(daemon, client, call, cause):
     assert not daemon.calls
 
 
-def test_mapping_has_no_default_direction(stub):
+@pytest.mark.parametrize(
+    "fields", [{"points_mm": [1, 2, 3]}, {"points_mm": [1], "direction": "DIRECTION_NOW_FROM_CBCT"}]
+)
+def test_mapping_needs_a_direction_and_whole_points(stub, fields):
     with pytest.raises(grpc.RpcError) as refusal:
-        stub.MapPoints(pb.MapPointsRequest(points_mm=[pb.Point()]))
+        stub.MapPoints(pb.MapPointsRequest(**fields))
     assert refusal.value.code() is grpc.StatusCode.INVALID_ARGUMENT
 
 
