@@ -1,6 +1,6 @@
 """Trilinear sampling of the volume on a warped plane. One definition serves the CPU and the GPU."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import cv2
@@ -13,12 +13,12 @@ from .grids import CELL_PX
 
 OUTSIDE_HU = -1024
 # Rows are sampled in bands whose intermediate arrays stay in the cache.
-_BAND_PIXELS = 16384
+_BAND_PIXELS = 32768
 
 
 class Reslicer(Protocol):
-    def sample(self, nodes: Array) -> tuple[Array, Mask]:
-        """The int16 slice at these `index_nodes`, and where it is inside the volume."""
+    def sample(self, index_from_pixel: Array, field_px: Array) -> tuple[Array, Mask]:
+        """The int16 slice under a field on its cells, and where it is inside the volume."""
 
     def close(self) -> None: ...
 
@@ -34,17 +34,21 @@ def index_nodes(index_from_pixel: Array, field_px: Array) -> Array:
     return np.array(cv2.split(cv2.transform(centres_px + padded_px, matrix)))
 
 
-def clamp(ops: Any, shape: Sequence[int], index: Sequence[Any]) -> tuple[list[Any], Any]:
-    """Indices that `trilinear` can take, and whether each was inside the volume.
+def is_inside(shape: Sequence[int], index: Sequence[Any]) -> Any:
+    """As in ITK, a voxel reaches half a step past its centre."""
+    x, y, z = (
+        abs(position - (size - 1) / 2) <= size / 2
+        for position, size in zip(index, shape[::-1], strict=True)
+    )
+    return x & y & z
 
-    As in ITK, a voxel reaches half a step past its centre, and the outermost value holds there.
-    """
-    held = [
+
+def clamp(ops: Any, shape: Sequence[int], index: Sequence[Any]) -> list[Any]:
+    """Indices that `trilinear` can take: just short of the last voxel, which has no next one."""
+    return [
         ops.clip(position, 0, float(np.nextafter(np.float32(size - 1), np.float32(0))))
         for position, size in zip(index, shape[::-1], strict=True)
     ]
-    x, y, z = (abs(position - kept) for position, kept in zip(index, held, strict=True))
-    return held, ops.maximum(ops.maximum(x, y), z) <= 0.5
 
 
 def trilinear(ops: Any, voxels: Any, shape: Sequence[int], index: Sequence[Any]) -> Any:
@@ -69,7 +73,7 @@ def to_slice(hu: Array, inside: Mask) -> Array:
 
 
 class _Numpy:
-    floor, maximum, clip = np.floor, np.maximum, staticmethod(np.clip)
+    floor, clip = np.floor, staticmethod(np.clip)
 
     @staticmethod
     def integer(values: Array) -> Array:
@@ -91,34 +95,39 @@ class _Numpy:
         return high
 
 
-class CpuReslicer:
+class DirectReslicer:
     def __init__(self, volume: Volume) -> None:
         self._voxels, self._shape = volume.hu.ravel(), volume.hu.shape
 
-    def sample(self, nodes: Array) -> tuple[Array, Mask]:
-        cells = nodes.shape[1] - 2
-        size = cells * CELL_PX
-        slice_hu = np.full((size, size), OUTSIDE_HU, np.int16)
-        inside = np.zeros((size, size), np.bool_)
-        last = np.array(self._shape[::-1]) - 1
-        height = max(_BAND_PIXELS // (size * CELL_PX), 1)
-        for top in range(0, cells, height):
-            band = nodes[:, top : top + height + 2]
-            lowest, highest = band.min(axis=(1, 2)), band.max(axis=(1, 2))
-            if (highest < -0.5).any() or (lowest > last + 0.5).any():
-                continue
-            index = [_in_pixels(axis) for axis in band]
-            rows = slice(top * CELL_PX, (top + height) * CELL_PX)
-            if (lowest > 0.01).all() and (highest < last - 0.01).all():
-                inside[rows] = True
-            else:
-                index, inside[rows] = clamp(_Numpy, self._shape, index)
-            hu = trilinear(_Numpy, self._voxels, self._shape, index)
-            slice_hu[rows] = to_slice(hu, inside[rows])
-        return slice_hu, inside
+    def sample(self, index_from_pixel: Array, field_px: Array) -> tuple[Array, Mask]:
+        def interpolate(index: list[Array], at_edge: bool) -> Array:
+            held = clamp(_Numpy, self._shape, index) if at_edge else index
+            return np.asarray(trilinear(_Numpy, self._voxels, self._shape, held))
 
-    def close(self) -> None:
-        """Holds nothing but the volume's own array."""
+        nodes = index_nodes(index_from_pixel, field_px)
+        return in_bands(nodes, np.array(self._shape[::-1]), interpolate)
+
+
+def in_bands(
+    nodes: Array, sizes: Array, interpolate: Callable[[list[Array], bool], Array]
+) -> tuple[Array, Mask]:
+    """Build a slice from bands of rows. `interpolate` is told if a band meets the volume's edge."""
+    cells = nodes.shape[1] - 2
+    size = cells * CELL_PX
+    slice_hu = np.full((size, size), OUTSIDE_HU, np.int16)
+    inside = np.zeros((size, size), np.bool_)
+    height = max(_BAND_PIXELS // (size * CELL_PX), 1)
+    row_lowest, row_highest = nodes.min(axis=2), nodes.max(axis=2)
+    for top in range(0, cells, height):
+        band, rows = slice(top, top + height + 2), slice(top * CELL_PX, (top + height) * CELL_PX)
+        lowest, highest = row_lowest[:, band].min(axis=1), row_highest[:, band].max(axis=1)
+        if (highest < -0.5).any() or (lowest > sizes - 0.5).any():
+            continue
+        index = [_in_pixels(axis) for axis in nodes[:, band]]
+        at_edge = not ((lowest > 0.01).all() and (highest < sizes - 1.01).all())
+        inside[rows] = is_inside(sizes[::-1].tolist(), index) if at_edge else True
+        slice_hu[rows] = to_slice(interpolate(index, at_edge), inside[rows])
+    return slice_hu, inside
 
 
 def _in_pixels(nodes: Array) -> Array:

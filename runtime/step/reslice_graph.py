@@ -16,7 +16,7 @@ from ..inference.backends import open_runner
 from ..inference.graph import Graph, Runner
 from ..inference.settings import InferenceSettings
 from .grids import CELL_PX
-from .reslice import CpuReslicer, clamp, index_nodes, to_slice, trilinear
+from .reslice import DirectReslicer, clamp, index_nodes, is_inside, to_slice, trilinear
 
 _EXACT_IN_FP16_HU = 2048
 
@@ -31,7 +31,7 @@ class _Value:
     def __add__(self, other: "_Value | int") -> "_Value":
         return self.ops.node("Add", self, other)
 
-    def __sub__(self, other: "_Value") -> "_Value":
+    def __sub__(self, other: "_Value | float") -> "_Value":
         return self.ops.node("Sub", self, other)
 
     def __mul__(self, other: "_Value | int") -> "_Value":
@@ -39,6 +39,9 @@ class _Value:
 
     def __abs__(self) -> "_Value":
         return self.ops.node("Abs", self)
+
+    def __and__(self, other: "_Value") -> "_Value":
+        return self.ops.node("And", self, other)
 
     def __le__(self, other: float) -> "_Value":
         return self.ops.node("LessOrEqual", self, other)
@@ -66,9 +69,6 @@ class _Recorder:
     def floor(self, values: _Value) -> _Value:
         return self.node("Floor", values)
 
-    def maximum(self, one: _Value, other: _Value) -> _Value:
-        return self.node("Max", one, other)
-
     def clip(self, values: _Value, low: float, high: float) -> _Value:
         return self.node("Clip", values, float(low), float(high))
 
@@ -95,7 +95,7 @@ def reslice_graph(shape: tuple[int, ...], dtype: np.dtype[Any], size_px: int) ->
         ops.node("Slice", pixels, *np.int64([(0, axis, CELL_PX, CELL_PX), (1, axis + 1, end, end)]))
         for axis in range(3)
     ]
-    held, inside = clamp(ops, shape, index)
+    held, inside = clamp(ops, shape, index), is_inside(shape, index)
     ops.node("Identity", trilinear(ops, _Value(ops, "voxels"), shape, held), output="hu")
     ops.node("Cast", inside, output="inside", to=TensorProto.FLOAT)
     tensor, voxel_type = helper.make_tensor_value_info, helper.np_dtype_to_tensor_dtype(dtype)
@@ -118,33 +118,33 @@ class GraphReslicer:
         small = max(-float(volume.hu.min()), float(volume.hu.max())) <= _EXACT_IN_FP16_HU
         voxels = volume.hu.ravel().astype(np.float16 if small else np.float32)
         graph = Graph.parse(reslice_graph(volume.hu.shape, voxels.dtype, size_px))
-        nodes = _trial_nodes(volume, size_px)
-        expected_hu = CpuReslicer(volume).sample(nodes)[0]
+        trial = _trial(volume, size_px)
+        expected_hu = DirectReslicer(volume).sample(*trial)[0]
 
         def check(runner: Runner, _: object) -> None:
             # A pixel on the volume's very edge may round to either side of it.
-            wrong = np.abs(_run(runner, nodes)[0].astype(np.int32) - expected_hu) > 1
+            wrong = np.abs(_run(runner, *trial)[0].astype(np.int32) - expected_hu) > 1
             if wrong.mean() > 1e-3:
                 raise DeviceError("the GPU's slice differs from the CPU's; rebuild the engines")
 
         self._runner = open_runner(graph, settings, check, resident={"voxels": voxels})
 
-    def sample(self, nodes: Array) -> tuple[Array, Mask]:
-        return _run(self._runner, nodes)
+    def sample(self, index_from_pixel: Array, field_px: Array) -> tuple[Array, Mask]:
+        return _run(self._runner, index_from_pixel, field_px)
 
     def close(self) -> None:
         self._runner.close()
 
 
-def _run(runner: Runner, nodes: Array) -> tuple[Array, Mask]:
-    outputs = runner.run({"nodes": nodes[None]})
+def _run(runner: Runner, index_from_pixel: Array, field_px: Array) -> tuple[Array, Mask]:
+    outputs = runner.run({"nodes": index_nodes(index_from_pixel, field_px)[None]})
     inside = outputs["inside"][0, 0] > 0
     return to_slice(outputs["hu"][0, 0], inside), inside
 
 
-def _trial_nodes(volume: Volume, size_px: int) -> Array:
+def _trial(volume: Volume, size_px: int) -> tuple[Array, Array]:
     x, y, z = np.array(volume.hu.shape[::-1]) / size_px
     index_from_pixel = np.array([[1.1 * x, 0, 0, -1], [0, 1.1 * y, 0, -1], [z / 2, z / 2, 0, 0]])
     cells = size_px // CELL_PX
     field_px = np.random.default_rng(0).random((cells, cells, 2), np.float32)
-    return index_nodes(index_from_pixel, field_px)
+    return index_from_pixel, field_px

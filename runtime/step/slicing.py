@@ -12,7 +12,7 @@ from ...proto.update import State, Support
 from .deformation import Deformation
 from .extrapolate import extrapolate
 from .grids import CELL_PX, cells_of, flat, from_resized, regridded, resized
-from .reslice import Reslicer, index_nodes
+from .reslice import Reslicer
 from .settings import StepSettings
 from .states import Refusal
 from .view import Placed
@@ -94,4 +94,4 @@ class Slicer:
 
     def _sample(self, lps_from_pixel: Array, field_px: Array) -> tuple[Array, Mask]:
         index_from_pixel = self._volume.index_from_lps @ lps_from_pixel
-        return self._reslicer.sample(index_nodes(index_from_pixel, field_px))
+        return self._reslicer.sample(index_from_pixel, field_px)

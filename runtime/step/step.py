@@ -16,11 +16,11 @@ from .follower import Follower, Motion
 from .frame import Frame
 from .inputs import Checked, InputChecks
 from .keyframes import Keyframe
-from .reslice import CpuReslicer
 from .reslice_graph import GraphReslicer
 from .result import Result
 from .saved import Saved
 from .settings import StepSettings
+from .slab import CpuReslicer
 from .slicing import Slicer
 from .states import Debounce, Refusal
 
