@@ -5,30 +5,52 @@ import numpy as np
 from scipy import ndimage
 
 from ...arrays import Array
-from ..geometry.rigid import transform_points
+from ..geometry.rigid import rigid, transform_points
 from ..volumes.volume import Volume
 
 _AIR_HU = -600
+_BLUR_PX = 0.4
+_MAX_VOXELS = 3_000_000
 
 
 def region_around(volume: Volume, points_lps: Array, margin_mm: float, step_mm: float) -> Volume:
-    """The box around the points, averaged down to voxels of at most `step_mm`."""
+    """The box around the points, in voxels of about `step_mm`."""
     indices = transform_points(volume.index_from_lps, points_lps)
     margin = margin_mm * np.linalg.norm(volume.index_from_lps[:3, :3], axis=1)
     size = np.array(volume.hu.shape[::-1])
     low = np.clip(np.floor(indices.min(axis=0) - margin), 0, size - 2).astype(int)
     high = np.clip(np.ceil(indices.max(axis=0) + margin), low + 2, size).astype(int)
-    factor = np.clip(step_mm / volume.spacing_mm + 0.01, 1, (high - low) // 2).astype(int)
-    count = (high - low) // factor
-    high = low + count * factor
     box = volume.hu[low[2] : high[2], low[1] : high[1], low[0] : high[0]]
+    lps_from_box = volume.lps_from_index @ rigid((0, 0, 0), low)
+    return _finer(_coarser(Volume(box, lps_from_box), step_mm), step_mm)
+
+
+def _coarser(volume: Volume, step_mm: float) -> Volume:
+    size = np.array(volume.hu.shape[::-1])
+    factor = np.clip(step_mm / volume.spacing_mm + 0.2, 1, size // 2).astype(int)
+    count = size // factor
+    whole_blocks = volume.hu[:, : count[1] * factor[1], : count[0] * factor[0]]
     small = np.empty(count[::-1], np.float32)
     for z, target in enumerate(small):
-        slab = box[z * factor[2] : (z + 1) * factor[2]].mean(axis=0, dtype=np.float32)
+        slab = whole_blocks[z * factor[2] : (z + 1) * factor[2]].mean(axis=0, dtype=np.float32)
         cv2.resize(slab, tuple(count[:2]), target, interpolation=cv2.INTER_AREA)
     index_from_small = np.diag([*factor, 1.0])
-    index_from_small[:3, 3] = low + (factor - 1) / 2
+    index_from_small[:3, 3] = (factor - 1) / 2
     return Volume(small, volume.lps_from_index @ index_from_small)
+
+
+def _finer(region: Volume, step_mm: float) -> Volume:
+    """Differences between coarse voxels would smear each edge over two of them."""
+    shape = np.array(region.hu.shape)
+    step_mm = max(step_mm, (region.spacing_mm.prod() * shape.prod() / _MAX_VOXELS) ** (1 / 3))
+    zoom = region.spacing_mm[::-1] / step_mm
+    depth, height, width = np.round(shape * np.where(zoom > 1.3, zoom, 1)).astype(int)
+    tall = cv2.resize(region.hu.reshape(shape[0], -1), (shape[1] * shape[2], depth))
+    fine = np.stack([cv2.resize(plane.reshape(shape[1:]), (width, height)) for plane in tall])
+    scale = (shape / fine.shape)[::-1]
+    index_from_fine = np.diag([*scale, 1.0])
+    index_from_fine[:3, 3] = (scale - 1) / 2
+    return Volume(fine, region.lps_from_index @ index_from_fine)
 
 
 def soft_tissue_window(region: Volume, whole: Volume) -> Volume:
@@ -43,19 +65,26 @@ def soft_tissue_window(region: Volume, whole: Volume) -> Volume:
     return Volume(region.hu.clip(level_hu - 220, level_hu + 300), region.lps_from_index)
 
 
+def gradient_of(region: Volume) -> Volume:
+    """Taken once, before any blur: a thin layer echoes, though its mean is flat."""
+    squares = np.zeros_like(region.hu)
+    for axis, spacing_mm in enumerate(region.spacing_mm[::-1]):
+        slope = np.gradient(region.hu, float(spacing_mm), axis=axis)
+        squares += np.square(slope, out=slope)
+    return Volume(np.sqrt(squares, out=squares), region.lps_from_index)
+
+
 class Features:
     """Past the volume's edge they continue unchanged, so leaving it is neither paid nor fined."""
 
-    def __init__(self, region: Volume, blur_mm: float) -> None:
-        self.index_from_lps = region.index_from_lps
-        spacing_mm = region.spacing_mm[::-1]
-        # The gradient is taken before the blur: thin layers echo, though their mean is flat.
-        slopes = np.gradient(region.hu, *spacing_mm.astype(np.float32))
-        gradient = np.sqrt(sum(slope * slope for slope in slopes))
+    def __init__(self, intensity: Volume, gradient: Volume, step_mm: float) -> None:
+        intensity, gradient = _coarser(intensity, step_mm / 2), _coarser(gradient, step_mm / 2)
+        self.index_from_lps = intensity.index_from_lps
+        blur = _BLUR_PX * step_mm / intensity.spacing_mm[::-1]
         # Packed as one complex number, so that a single look-up fetches both.
-        packed = np.empty(region.hu.shape, np.complex64)
-        for part, feature in ((packed.real, region.hu), (packed.imag, gradient)):
-            feature = ndimage.gaussian_filter(feature, blur_mm / spacing_mm, truncate=2.5)
+        packed = np.empty(intensity.hu.shape, np.complex64)
+        for part, feature in ((packed.real, intensity.hu), (packed.imag, gradient.hu)):
+            feature = ndimage.gaussian_filter(feature, blur, truncate=2.5)
             part[...] = (feature - feature.mean()) / max(feature.std(), 1e-3)
         depth, height, width = packed.shape
         self._flat = packed.ravel()

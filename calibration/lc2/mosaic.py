@@ -1,7 +1,7 @@
 """Frames are shrunk and laid one under another, so that one filter call serves them all."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -10,6 +10,8 @@ from ...arrays import Array, Mask
 from ..geometry.rigid import transform_points
 from ..volumes.volume import Volume
 from .types import Lc2Frame
+
+_SHADOW_SHARE = 0.35  # of the brightness of tissue
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ def frames_of(ultrasound: Volume) -> list[Lc2Frame]:
         for at, image in enumerate(np.moveaxis(ultrasound.hu, 2 - axis, 0)):
             index_from_pixel = np.eye(4)[:, [*in_plane, axis, 3]]
             index_from_pixel[axis, 3] = at
-            frames.append(Lc2Frame(image, image > 0, ultrasound.lps_from_index @ index_from_pixel))
+            lps_from_pixel = ultrasound.lps_from_index @ index_from_pixel
+            frames.append(Lc2Frame(image, image > 0, lps_from_pixel, probe_on_top=False))
     largest_mm2 = max(map(area_mm2, frames))
     return [frame for frame in frames if area_mm2(frame) > largest_mm2 / 3]
 
@@ -59,6 +62,25 @@ def _corners_lps(frame: Lc2Frame) -> Array:
     height, width = frame.mask.shape
     corners = [(0, 0, 0), (width, 0, 0), (0, height, 0), (width, height, 0)]
     return transform_points(frame.lps_from_pixel, corners)
+
+
+def without_shadows(frame: Lc2Frame) -> Lc2Frame:
+    """Mask dark regions that reach the far edge: unlike a vessel's, their borders are in no CT."""
+    if not frame.probe_on_top:
+        return frame
+    width, height = 2 * np.round(1.2 / pixel_mm(frame)).astype(int) + 1
+    kernel = np.ones((height, width), np.uint8)
+    smooth = cv2.blur(frame.ultrasound, (width, height))
+    dark = (smooth < _SHADOW_SHARE * np.percentile(smooth[frame.mask], 85)) & frame.mask
+    count, labels = cv2.connectedComponents(
+        cv2.morphologyEx(dark.view(np.uint8), cv2.MORPH_OPEN, kernel)
+    )
+    columns = np.flatnonzero(frame.mask.any(axis=0))
+    last_rows = len(labels) - 1 - frame.mask[::-1].argmax(axis=0)[columns]
+    is_shadow = np.zeros(count, np.uint8)
+    is_shadow[labels[np.maximum(last_rows - height, 0), columns]] = 1
+    is_shadow[0] = 0
+    return replace(frame, mask=frame.mask & (cv2.dilate(is_shadow[labels], kernel) == 0))
 
 
 def shrink(frame: Lc2Frame, step_mm: float) -> Lc2Frame:

@@ -7,8 +7,8 @@ import numpy as np
 from ...errors import InputError
 from ..geometry.rigid import transform_points
 from ..volumes.volume import Volume
-from .features import Features, region_around, soft_tissue_window
-from .mosaic import area_mm2, lay_out, pixel_mm, shrink, spread_out
+from .features import Features, gradient_of, region_around, soft_tissue_window
+from .mosaic import area_mm2, lay_out, pixel_mm, shrink, spread_out, without_shadows
 from .search import Level, Motions, Peak
 from .trust import halves_apart_mm, why_outside, why_untrusted
 from .types import Lc2Frame, Lc2Result, Lc2Settings
@@ -17,9 +17,8 @@ _MAX_FRAMES = 16
 _FINEST_PIXELS = 90_000
 _FINEST_STEP_MM = 0.5
 # Each stage: pixel size over the finest, patch radius, peaks carried in, evaluations for each.
-_STAGES = ((4, 3, 32, 20), (2, 3, 8, 16), (1, 3, 2, 16))
-_SCOUTS = 400
-_BLUR_PX = 0.4
+_STAGES = ((4, 3, 24, 18), (2, 3, 6, 14), (1, 3, 2, 16))
+_SCOUTS = 300
 
 
 def refine(
@@ -30,7 +29,7 @@ def refine(
     frames = [frame for frame in frames if frame.mask.any()]
     if not frames:
         raise InputError("LC2 needs at least one frame of ultrasound")
-    frames = spread_out(frames, _MAX_FRAMES)
+    frames = [without_shadows(frame) for frame in spread_out(frames, _MAX_FRAMES)]
     finest_mm = max(
         np.sqrt(sum(map(area_mm2, frames)) / _FINEST_PIXELS),
         max(pixel_mm(frame).max() for frame in frames),
@@ -47,10 +46,11 @@ def refine(
     arm_mm = np.linalg.norm(points_lps - motions.centre_lps, axis=1).max()
     margin_mm = settings.max_shift_mm + 0.5 * arm_mm * np.radians(settings.max_rotation_deg)
     region = soft_tissue_window(region_around(volume, points_lps, margin_mm, finest_mm), volume)
+    gradient = gradient_of(region)
     levels = []
     for mosaic, (scale, radius, _, _) in zip(mosaics, _STAGES, strict=True):
         step_mm = finest_mm * scale
-        features = Features(region, _BLUR_PX * step_mm)
+        features = Features(region, gradient, step_mm)
         levels.append(Level(mosaic, features, motions, step_mm, radius))
     if any(level.similarity.is_blank for level in levels):
         return _unmoved("the ultrasound is blank; check the contact and the gain")

@@ -22,6 +22,8 @@ class Lc2Frame:
     mask: Mask
     """True on the pixels of the fan."""
     lps_from_pixel: Array
+    probe_on_top: bool = True
+    """False for a slice of a compounded volume, where shadows cannot be told from tissue."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ Echo strength is not monotonic in HU, interfaces echo only as far as they face t
 gas cast shadows, and the image is speckled and log-compressed.
 """
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 from scipy import ndimage
@@ -97,7 +99,7 @@ def misplace(frames, shift_mm, rotation_deg, random):
     axis, direction = (v / np.linalg.norm(v) for v in random.normal(size=(2, 3)))
     error = rigid(np.radians(rotation_deg) * axis, centre + shift_mm * direction)
     error = error @ rigid((0, 0, 0), -centre)
-    return [Lc2Frame(f.ultrasound, f.mask, error @ f.lps_from_pixel) for f in frames], error
+    return [replace(f, lps_from_pixel=error @ f.lps_from_pixel) for f in frames], error
 
 
 def trial(volume, frames, off, random, landmarks=None):
