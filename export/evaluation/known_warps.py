@@ -21,14 +21,6 @@ def _place(rng: np.random.Generator) -> complex:
     return complex(*rng.uniform(-0.6, 0.6, 2))
 
 
-def _twist(plane: Array, rng: np.random.Generator) -> Array:
-    """Two eddies that turn against each other."""
-    first, second = plane - _place(rng), plane - _place(rng)
-    return np.asarray(
-        1j * (first * np.exp(-(abs(first) ** 2)) - second * np.exp(-2 * abs(second) ** 2))
-    )
-
-
 def _bend(plane: Array, rng: np.random.Generator) -> Array:
     """A conformal cubic: it curves and scales the tissue without shearing it."""
     return np.asarray(np.polyval([_place(rng) / 3, _place(rng), _place(rng), _place(rng)], plane))
@@ -50,7 +42,6 @@ def _contraction(plane: Array, rng: np.random.Generator) -> Array:
 
 
 FAMILIES: dict[str, Family] = {
-    "twist": _twist,
     "bend": _bend,
     "wave": _wave,
     "contraction": _contraction,

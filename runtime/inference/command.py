@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from .contract import Model
-from .settings import InferenceSettings
 
 
 def engine(
@@ -22,15 +21,18 @@ def engine(
     rebuild: Annotated[bool, typer.Option("--rebuild", help="Drop cached engines first.")] = False,
 ) -> None:
     """Build TensorRT engines for this GPU, and run each model's self-test on its engine."""
+    from ..config import Config, load_config
     from .engines import forget
 
-    settings, configured = _configured(config) if config else (InferenceSettings(), [])
+    daemon = load_config(config) if config else Config(version=1)
+    settings = daemon.inference
     if config and not settings.uses_tensorrt:
         typer.echo("nothing to build: this configuration runs on onnxruntime here")
         return
     changes = {"backend": "tensorrt", "engine_dir": engine_dir, "precision": fp32 and "fp32"}
     settings = settings.model_copy(update={key: new for key, new in changes.items() if new})
-    for model in [Model.load(name) for name in models or configured or ["uscorunet", "padreg"]]:
+    names = models or (daemon.model_names if config else ("uscorunet", "padreg"))
+    for model in [Model.load(name) for name in names]:
         if rebuild:
             forget(model.graph, settings)
         runner = model.open(settings)
@@ -38,10 +40,3 @@ def engine(
         runner.close()
         typer.echo(f"{model.id}: {runner.backend}; self-test within {drift_px:.3f} px")
     typer.echo(f"engines are in {settings.engine_dir.expanduser()}")
-
-
-def _configured(path: Path) -> tuple[InferenceSettings, list[str]]:
-    from ..config import load_config
-
-    config = load_config(path)
-    return config.inference, []
