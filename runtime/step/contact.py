@@ -50,7 +50,7 @@ def echo_grey(view: View) -> float:
 
 
 def _share(chosen: Mask, among: Mask) -> float:
-    return float(np.count_nonzero(chosen & among) / max(np.count_nonzero(among), 1))
+    return float(np.count_nonzero(chosen & among) / (np.count_nonzero(among) or 1))
 
 
 @lru_cache(maxsize=16)

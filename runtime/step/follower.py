@@ -21,6 +21,8 @@ from .view import Placed, travel_mm
 _SWEEP_STEP_MM = 0.5
 _SWEEP_MIN_SHARE = 0.6
 _PATIENT_MOVED_NS = 2_000_000_000
+# Between neighbouring frames, noise would pass for speed.
+_SPEED_SPAN_NS = 190_000_000
 _UNFORCED_MM = 2.0
 _STEADY_FORCE_N = 0.5
 
@@ -57,7 +59,8 @@ class Follower:
 
     def forget_field(self) -> None:
         self._tracker = Tracker(self._uscorunet, self._press)
-        self._last: tuple[Motion, int] | None = None
+        self._last: Motion | None = None
+        self._earlier: tuple[Array, int] | None = None
         self._lost_since_ns: int | None = None
         self._frames = 0
         self.speed_mm_s = 0.0
@@ -79,7 +82,7 @@ class Follower:
         for key in self.keyframes:
             saved |= packed_placed(f"keyframe{key.id}", key.placed)
             saved |= packed(f"keyframe{key.id}", offset_cells=key.offset_cells)
-        self._last, self._frames, self.speed_mm_s = None, 0, 0.0
+        self._last, self._earlier, self._frames, self.speed_mm_s = None, None, 0, 0.0
         return saved
 
     def load(self, saved: Saved) -> None:
@@ -140,7 +143,7 @@ class Follower:
         return motion
 
     def _lost(self, track: Track, key: Placed, now: Placed, time_ns: int) -> Refusal:
-        self._last = None
+        self._last, self._earlier, self.speed_mm_s = None, None, 0.0
         if has_faded(now.view, key.view):
             self._lost_since_ns = None
             return Refusal(State.NO_CONTACT, NO_ECHO)
@@ -183,7 +186,7 @@ class Follower:
         """Renewed between two reverse checks, so that no frame runs three networks."""
         if not self._press.applies(planes.key, planes.now):
             return None
-        last = self._last[0].compliance if self._last else None
+        last = self._last.compliance if self._last else None
         if self._frames % REVERSE_EVERY != REVERSE_EVERY // 2:
             return last
         slid_cells = planes.pressed(kept_at_depth=1)
@@ -194,19 +197,18 @@ class Follower:
         if key_n is None or now_n is None or abs(now_n - key_n) > _STEADY_FORCE_N:
             return False
         # Once said, it stays while the force is steady, or it would blink with each breath.
-        if self._last and self._last[0].unforced:
+        if self._last and self._last.unforced:
             return True
         return _high_mm(tissue_cells, measured, planes.now) > _UNFORCED_MM
 
     def _remember(self, motion: Motion, now: Placed, time_ns: int) -> None:
-        if self._last and time_ns > self._last[1]:
-            change_cells = motion.tissue_cells - self._last[0].tissue_cells
-            change_mm = _high_mm(change_cells, motion.measured, now)
-            # A repeated picture shows no motion, so the speed falls slowly.
-            elapsed_s = (time_ns - self._last[1]) / 1e9
-            self.speed_mm_s = max(change_mm / elapsed_s, self.speed_mm_s * 0.5**elapsed_s)
-        self._last = motion, time_ns
+        self._last = motion
         self._frames += 1
+        earlier_cells, earlier_ns = self._earlier = self._earlier or (motion.tissue_cells, time_ns)
+        if time_ns - earlier_ns >= _SPEED_SPAN_NS:
+            change_mm = _high_mm(motion.tissue_cells - earlier_cells, motion.measured, now)
+            self.speed_mm_s = change_mm / ((time_ns - earlier_ns) / 1e9)
+            self._earlier = motion.tissue_cells, time_ns
 
 
 def _cell_mm(now: Placed) -> Array:

@@ -38,11 +38,11 @@ class InputChecks:
 
     def anchor(self, frame: Frame, view: View) -> None:
         """From now on, the scanner's settings must stay as they are in this frame."""
-        self._screen = _screen(frame.picture)
+        self._screen: list[int] | None = _screen(frame.picture)
         self._zoom.anchor(view)
 
     def release(self) -> None:
-        self._screen: list[int] | None = None
+        self._screen = None
         self._last: tuple[Frame, Checked] | None = None
         self._zoom = ZoomWatch()
 

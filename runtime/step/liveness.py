@@ -38,6 +38,7 @@ class _Seen:
     time_ns: int
     pose: Array | None
     """The corners of the picture in the patient."""
+    speed_mm_s: float = 0
 
 
 class Liveness:
@@ -73,15 +74,17 @@ class Liveness:
         pose = placed.corners_lps if placed else None
         patches = picture.ultrasound.take(_patch_indices(picture.fan))
         if self._last is None or _differ(patches, self._last.patches):
-            self._last, self._frozen = _Seen(patches, time_ns, pose), False
+            self._last, self._frozen = _Seen(patches, time_ns, pose, speed_mm_s), False
             if self._cine:
                 self._cine.add(self._last)
         else:
             still_s = (time_ns - self._last.time_ns) / 1e9
             # While things move, the picture is wrong long before the time is up.
-            unseen_mm = max(speed_mm_s * still_s, travel_mm(self._last.pose, pose))
-            self._frozen |= still_s >= self._settings.frozen_after_s
-            self._frozen |= still_s > _REPEAT_S and unseen_mm > _MAX_UNSEEN_MM
+            self._frozen |= (
+                still_s >= self._settings.frozen_after_s
+                or (still_s > _REPEAT_S and travel_mm(self._last.pose, pose) > _MAX_UNSEEN_MM)
+                or (still_s > 2 * _REPEAT_S and self._last.speed_mm_s * still_s > _MAX_UNSEEN_MM)
+            )
         if self._frozen:
             raise Refusal(State.FROZEN, "the ultrasound is frozen; unfreeze the scanner")
         if self._cine and self._cine.playing:

@@ -92,7 +92,7 @@ def reslice_graph(shape: tuple[int, ...], dtype: np.dtype[Any], size_px: int) ->
     pixels = ops.node("Resize", _Value(ops, "nodes"), _Value(ops, ""), scales, mode="linear")
     end = size_px + CELL_PX
     index = [
-        ops.node("Slice", pixels, *np.int64([(0, axis, CELL_PX, CELL_PX), (1, axis + 1, end, end)]))
+        ops.node("Slice", pixels, *np.array([(0, axis, CELL_PX, CELL_PX), (1, axis + 1, end, end)]))
         for axis in range(3)
     ]
     held, inside = clamp(ops, shape, index), is_inside(shape, index)

@@ -75,4 +75,4 @@ def _change(ruler: Array, known: Array) -> float:
         return np.inf
     brighter = cv2.max(ruler, known)
     ink = np.count_nonzero(brighter > int(known.min()) + _CHANGED_GREY)
-    return float(np.count_nonzero(cv2.absdiff(ruler, known) > _CHANGED_GREY) / max(ink, 1))
+    return float(np.count_nonzero(cv2.absdiff(ruler, known) > _CHANGED_GREY) / (ink or 1))

@@ -4,7 +4,7 @@ Every frame is registered to the keyframe itself, so errors do not add up. The l
 warps the keyframe beforehand, which leaves the network a small motion to find.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -132,7 +132,7 @@ class Tracker:
             yield planes.field_cells(self._tissue_cells), None if due else self._consistent
             if lost:  # one try a frame, so that a lost track does not slow the stream
                 return
-        guesses = [lambda: planes.pressed(kept_at_depth=0)]
+        guesses: list[Callable[[], Array]] = [lambda: planes.pressed(kept_at_depth=0)]
         if self._press.applies(planes.key, planes.now):
             guesses.insert(0, lambda: self._by_force(planes))
         if abs(planes.travel_cells) > 2:
@@ -156,16 +156,15 @@ class Tracker:
             rest_cells = self._register(pair.key, pair.now, now.cells)
             field_cells = compose(guess_cells, rest_cells)
             scores = match(Pair.warped(key, now, field_cells), now.cells)
-            matched = _matched(scores)
             large = length(rest_cells) > _SETTLED_PX / CELL_PX
             if not remaining or (large & scores.seen).sum() <= 0.2 * scores.seen.sum():
                 break
-            guess_cells = _continued(planes, field_cells, matched, scores)
+            guess_cells = _continued(planes, field_cells, _matched(scores), scores)
         if consistent is None:
             back_cells = self._register(pair.now, pair.key, now.cells)
             residual_cells = blurred(round_trip_residual_px(rest_cells, back_cells), 1.0)
             consistent = residual_cells < _MAX_ROUND_TRIP_PX / CELL_PX
-        return _judged(planes, field_cells, scores, matched, consistent), consistent
+        return judge(planes, field_cells, scores, consistent), consistent
 
     def _register(self, moving: Array, target: Array, cells: tuple[int, int]) -> Array:
         field_px = self._uscorunet.register(moving, target).field_px
@@ -177,9 +176,9 @@ def _matched(scores: Match) -> Mask:
     return scores.seen & (scores.wide > _MIN_WIDE_MATCH) & (scores.narrow > _MIN_NARROW_MATCH)
 
 
-def _judged(
-    planes: Planes, field_cells: Array, scores: Match, matched: Mask, consistent: Mask
-) -> Track:
+def judge(planes: Planes, field_cells: Array, scores: Match, consistent: Mask) -> Track:
+    """A cell is measured if it matches, agrees with the reverse field and does not fold."""
+    matched = _matched(scores)
     area_change = jacobian_determinant(field_cells)
     folded = (area_change < _AREA_CHANGE[0]) | (area_change > _AREA_CHANGE[1])
     unfolded = cv2.dilate(folded.astype(np.uint8), np.ones((3, 3), np.uint8)) == 0
@@ -201,7 +200,7 @@ def _without_islands(mask: Mask) -> Mask:
     labels = cv2.connectedComponents(opened, connectivity=4)[1]
     large = np.bincount(labels.ravel()) >= _MIN_ISLAND_SHARE * mask.size
     large[0] = False
-    return np.asarray(large[labels])
+    return np.asarray(large[labels.astype(np.intp)])
 
 
 def _continued(planes: Planes, field_cells: Array, trusted: Mask, scores: Match) -> Array:

@@ -3,6 +3,8 @@
 A scanner rescales its whole picture from one frame to the next. Tissue does not.
 """
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 
@@ -14,6 +16,7 @@ from .states import Refusal
 from .view import Placed, View, travel_mm
 
 _SIDE = 64
+_SHIFT = 8
 _SAME_NCC = 0.6
 _CLEARLY_BETTER_NCC = 0.25
 _SCALES = np.exp(np.arange(-28, 29) * 0.025)
@@ -50,14 +53,14 @@ class ZoomWatch:
         (pose_before, before_ns), self._pose_before = self._pose_before, (pose, time_ns)
         if self._key is None:
             return
-        if (
-            before is not None
-            and (unscaled := _ncc(before[0], detail, lit & before[1])) < _SAME_NCC
-        ):
+        if before is not None and _ncc(before[0], detail, lit & before[1]) < _SAME_NCC:
             slow = time_ns - before_ns > _MAX_STEP_NS
             could_press = not self._changed and (slow or _could_press(pose_before, pose))
-            self._scale = self._scale * _jump(before[0], detail, lit, unscaled, could_press)
-        if self._changed and _ncc(self._key, detail, lit) < _SAME_NCC:
+            least = _MIN_UNEXPLAINED_STRETCH if could_press else _MIN_ZOOM
+            # By the time the depth is restored, the tissue has moved on.
+            compare = _shifted_ncc if self._changed else _ncc
+            self._scale = self._scale * _jump(before[0], detail, lit, least, compare)
+        if self._changed and _shifted_ncc(self._key, detail, lit) < _SAME_NCC:
             raise Refusal(State.INVALID, CHANGED)
         self._scale = np.ones(2)
 
@@ -75,17 +78,19 @@ def _could_press(before: Placed | None, now: Placed | None) -> bool:
     )
 
 
-def _jump(before: Array, now: Array, lit: Array, unscaled: float, could_press: bool) -> Array:
+def _jump(
+    before: Array, now: Array, lit: Array, least_stretch: float, compare: Callable[..., float]
+) -> Array:
     """The (x, y) scale between two pictures, about the probe's centre. Ones if there is none."""
     scales = [(-1.0, 1.0), *((s, s) for s in _SCALES), *((1.0, s) for s in _SCALES)]
     fits = []
     for x, y in scales:
         before_from_now = np.array([[x, 0, (1 - x) * (_SIDE - 1) / 2], [0, y, (y - 1) / 2]])
         scaled = regridded(before, before_from_now, now.shape, cv2.BORDER_CONSTANT)
-        fits.append(_ncc(scaled, now, lit & (scaled != 0)))
+        fits.append(compare(scaled, now, lit & (scaled != 0)))
     x, y = scales[int(np.argmax(fits))]
-    least = _MIN_UNEXPLAINED_STRETCH if could_press and x == 1 else _MIN_ZOOM
-    clear = max(fits) > max(_SAME_NCC, unscaled + _CLEARLY_BETTER_NCC)
+    least = least_stretch if x == 1 else _MIN_ZOOM
+    clear = max(fits) > max(_SAME_NCC, compare(before, now, lit) + _CLEARLY_BETTER_NCC)
     return np.array((x, y) if clear and (x < 0 or abs(np.log(y)) > least) else (1, 1))
 
 
@@ -96,6 +101,11 @@ def _detail(view: View) -> tuple[Array, Array]:
     grey = resized(view.image, (_SIDE, _SIDE)) * weight
     detail = grey - weight * blurred(grey, 2) / (blurred(weight, 2) + 1e-3)
     return detail / np.sqrt(blurred(detail * detail, 3) + 1), lit
+
+
+def _shifted_ncc(one: Array, other: Array, where: Array) -> float:
+    middle = np.s_[_SHIFT:-_SHIFT, _SHIFT:-_SHIFT]
+    return float(cv2.matchTemplate(one, (other * where)[middle], cv2.TM_CCORR_NORMED).max())
 
 
 def _ncc(one: Array, other: Array, where: Array) -> float:
