@@ -1,0 +1,1 @@
+"""Recordings: MCAP files of the messages in `recording.proto`."""

@@ -1,0 +1,1 @@
+"""The running daemon: alignment, the worker, the case, and what leaves it."""

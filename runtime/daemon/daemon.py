@@ -1,0 +1,189 @@
+"""Joins the sources, the worker and every output, and starts and stops them in order."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from ...drivers.force.source import force_source
+from ...drivers.igtl.output import SliceOutput
+from ...drivers.pose import pose_source
+from ...drivers.source import ForceSource, PoseSource
+from ...drivers.video.source import VideoSource, video_source
+from ...errors import LiveCbctError
+from ...proto import State, Update
+from ..config import Config
+from ..notify import Notifier
+from ..server import Server
+from .align import Aligner
+from .case import Case, new_id
+from .commands import Commands
+from .guide import Guide
+from .journal import Journal
+from .outlet import Outlet
+from .setup import Networks, calibration_of
+from .statistics import Statistics
+from .worker import Worker
+
+log = logging.getLogger(__name__)
+
+_TICK_S = 0.025
+_CALIBRATION_POLL_S = 0.25
+_STOP_S = 3.0
+
+
+class Daemon:
+    """Serves inside its `with` block. A source that is passed in replaces the configured one."""
+
+    def __init__(
+        self,
+        config: Config,
+        video: VideoSource | None = None,
+        force: ForceSource | None = None,
+        pose: PoseSource | None = None,
+    ) -> None:
+        if video is None or pose is None:
+            config.check_live()
+        video = video or (config.video and video_source(config.video))
+        pose = pose or (config.pose and pose_source(config.pose))
+        force = force or (config.force and force_source(config.force))
+        assert video is not None and pose is not None
+        self._config, self._video = config, video
+        self._sources = {"video": video, "pose": pose} | ({"force": force} if force else {})
+        self._calibration_stamp = self._stamp_of_calibration()
+        self._calibration = calibration_of(config)
+        self._calibration_problem = ""
+
+        self._networks = networks = Networks.load(config, has_force=force is not None)
+        case = Case(config.case, self._calibration.id)
+        standing = case.standing(networks.provenance(boot_id=new_id()))
+        stated = config.alignment
+        is_zeroed = stated.press_axis is None or stated.force_bias_n is not None
+        self.statistics = Statistics()
+        self._notifier = Notifier()
+        self._logged: tuple[State | None, tuple[str, ...]] = None, ()
+        self._journal = journal = Journal(config.recording, video, force, pose)
+        self._outlet = outlet = Outlet(standing, [self._publish, journal.sent], self._warnings)
+        self._newest = standing
+        self._worker = worker = Worker(
+            video,
+            Aligner(self._calibration, pose, force, is_zeroed),
+            Guide(networks.step(config.tracking, None), standing),
+            outlet,
+            journal,
+            self.statistics,
+            self._notifier.watchdog,
+        )
+        self.backend = Commands(
+            config, case, networks, video, pose, worker, outlet, journal, self.statistics
+        )
+        # Bound before any device is opened, so that a second daemon disturbs nothing.
+        self._server = Server(config.server, self.backend)
+        self.address = self._server.address
+        self.slice_output = SliceOutput(config.openigtlink) if config.openigtlink else None
+        self.metrics_port: int | None = None
+
+    def __enter__(self) -> "Daemon":
+        with ExitStack() as stack:
+            stack.enter_context(self._server)
+            if self.slice_output:
+                self.slice_output.start()
+                stack.callback(self.slice_output.stop)
+            if self._config.metrics:
+                from ..metrics import serving_metrics
+
+                metrics = serving_metrics(
+                    self._config.metrics, self.statistics, self._sources, self._video, self._latest
+                )
+                self.metrics_port = stack.enter_context(metrics)
+            for source in self._sources.values():
+                source.start()
+                stack.callback(source.stop)
+            stack.callback(self._finish)
+            self._worker.start()
+            self._repeat(stack, "heartbeat", _TICK_S, self._tick)
+            self._repeat(stack, "housekeeping", _CALIBRATION_POLL_S, self._keep_house)
+            stack.callback(self._notifier.stopping)
+            self._running = stack.pop_all()
+        log.info("ready: %s on %s", ", ".join(self._networks.ids), self._networks.backend)
+        self._notifier.ready()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._running.close()
+
+    def _finish(self) -> None:
+        has_ended = self._worker.stop()
+        self._outlet.fail("the daemon has stopped")
+        if recorder := self._journal.stop():
+            recorder.join(_STOP_S)
+        if has_ended:
+            self._worker.guide.step.set_volume(None)
+            self._networks.close()
+
+    @staticmethod
+    def _repeat(stack: ExitStack, name: str, period_s: float, task: Callable[[], None]) -> None:
+        stopping = threading.Event()
+
+        def run() -> None:
+            while not stopping.wait(period_s):
+                task()
+
+        thread = threading.Thread(target=run, name=name, daemon=True)
+        thread.start()
+        stack.callback(thread.join, _STOP_S)
+        stack.callback(stopping.set)
+
+    def _tick(self) -> None:
+        self._outlet.tick(self._video.status())
+
+    def _latest(self) -> Update:
+        return self._newest
+
+    def _warnings(self) -> list[str]:
+        slow = [source.status().warning for source in self._sources.values()]
+        return [*slow, self._journal.problem, self._calibration_problem]
+
+    def _publish(self, update: Update, _: int | None) -> None:
+        self._newest = update
+        self._server.publish(update)
+        if self.slice_output:
+            state = update.state.name
+            self.slice_output.publish(state, update.reason, update.slice_hu, update.lps_from_pixel)
+        self.statistics.updates[update.state] += 1
+
+    def _keep_house(self) -> None:
+        """All that may wait on a disk or on the journal, and so stays off the other threads."""
+        self._report(self._newest)
+        stamp = self._stamp_of_calibration()
+        if stamp == self._calibration_stamp:
+            return
+        self._calibration_stamp = stamp
+        try:
+            calibration = calibration_of(self._config)
+            if calibration != self._calibration:
+                self.backend.change_calibration(calibration)
+            self._calibration, self._calibration_problem = calibration, ""
+        except LiveCbctError as error:
+            self._calibration_problem = f"the earlier calibration stays in use: {error}"
+
+    def _stamp_of_calibration(self) -> tuple[int, int, int] | None:
+        try:
+            found = self._config.calibration and self._config.calibration.stat()
+        except OSError:
+            return None
+        return (found.st_ino, found.st_mtime_ns, found.st_size) if found else None
+
+    def _report(self, update: Update) -> None:
+        if not update.sequence:
+            return
+        text = f"{update.state.name}: {update.reason}" if update.reason else update.state.name
+        self._notifier.status(text)
+        # By their subject alone, as a rate in a warning changes all the time.
+        subjects = tuple(warning.partition(":")[0] for warning in update.warnings)
+        if update.state is not self._logged[0]:
+            log.log(logging.WARNING if update.state is State.INVALID else logging.INFO, "%s", text)
+        for subject, warning in zip(subjects, update.warnings, strict=True):
+            if subject not in self._logged[1]:
+                log.warning("%s", warning)
+        self._logged = update.state, subjects

@@ -1,0 +1,1 @@
+"""Looking back: replaying files through the daemon's step, and reading what it recorded."""
