@@ -38,9 +38,9 @@ def _fault(fault: Fault, due: bool = False) -> Scenario:
     return _scenario(
         fault.name.lower().replace("_", "-"),
         f"{fault.value.capitalize()}, in the middle of a press",
-        _go(0.7, press_mm=5),
-        Move(1.5, {"press_mm": 11}, fault=fault, due=due),
-        Move(RESUME_S, {"press_mm": 6}, due=due),
+        _go(0.7, press_mm=8),
+        Move(1.5, {"press_mm": 15}, fault=fault, due=due),
+        Move(RESUME_S, {"press_mm": 10}, due=due),
         _go(0.5),
     )
 
@@ -71,7 +71,7 @@ _MOTIONS = (
         "slide-in-plane",
         "A sweep along the plane, then a slide over 28 mm under a press",
         *_sweep("x_mm", 16, 5),
-        _go(1, press_mm=7),
+        _go(1, press_mm=9),
         _go(1.5, x_mm=14),
         _go(3, x_mm=-14),
         _go(1.5, x_mm=0),
@@ -92,12 +92,12 @@ _MOTIONS = (
     _scenario(
         "lift-and-return",
         "The probe leaves the skin, and comes back 3 mm along it",
-        *_presses(1, 2, 8),
+        *_presses(1, 2, 12),
         _unowed(0.3, press_mm=-3),
         Move(1.5, {"press_mm": -12, "x_mm": 3}, fault=Fault.IN_AIR, due=False),
         _unowed(0.6, press_mm=0),
-        _unowed(RESUME_S - 0.6, press_mm=4),
-        _go(1.5, press_mm=10),
+        _unowed(RESUME_S - 0.6, press_mm=6),
+        _go(1.5, press_mm=13),
     ),
     _scenario(
         "new-plane",
@@ -117,8 +117,8 @@ _MOTIONS = (
     ),
     Scenario(
         "cycles",
-        "100 presses to 10 mm",
-        (*_KEYFRAME, _go(1), *_presses(100, 0.8, 10), _go(1.5)),
+        "100 presses to 15 mm",
+        (*_KEYFRAME, _go(1), *_presses(100, 1, DEEPEST_PRESS_MM), _go(1.5)),
         returns=True,
     ),
 )
@@ -129,8 +129,9 @@ _FAULTS = (
     _scenario(
         "daemon-killed",
         "Daemon killed, in the middle of a press",
-        _go(1, press_mm=7),
-        Move(1.5, {"press_mm": 13}, fault=Fault.DAEMON_KILLED, due=False),
+        _go(0.5, press_mm=9),
+        _go(1),
+        Move(1.5, {"press_mm": 15}, fault=Fault.DAEMON_KILLED, due=False),
     ),
     _fault(Fault.FORCE_CABLE, due=True),
     _fault(Fault.LINE_NOISE, due=True),

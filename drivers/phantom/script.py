@@ -65,6 +65,10 @@ class Scenario:
         return self.starts_s[-1]
 
     @property
+    def due_from_s(self) -> float:
+        return self.starts_s[[move.due for move in self.moves].index(True)]
+
+    @property
     def actions(self) -> list[tuple[float, Action]]:
         timed = zip(self.starts_s, self.moves, strict=False)
         return [(start_s, move.action) for start_s, move in timed if move.action]

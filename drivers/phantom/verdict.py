@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -49,12 +50,12 @@ class Check:
 
 def checks(scenario: Scenario, records: Sequence[Record]) -> list[Check]:
     scores = [record.score for record in records if record.score]
-    due = [record for record in records if scenario.move_at(record.time_s).due]
+    due = [r for r in records if scenario.move_at(r.time_s).due and scenario.move_at(r.seen_s).due]
     served = [record.score for record in due if record.score]
     wrong = sum(score.measured_p95_mm > WRONG_MM for score in scores)
     found = [
         Check("DEFORMED but wrong", wrong, "at most", 0, "frames"),
-        Check("DEFORMED when due", 100 * len(served) / max(len(due), 1), "at least", 98, "%"),
+        Check("DEFORMED when due", 100 * _share_served(records, due), "at least", 98, "%"),
     ]
     if served:
         found += _accuracy(served)
@@ -63,6 +64,13 @@ def checks(scenario: Scenario, records: Sequence[Record]) -> list[Check]:
     for fault in scenario.faults:
         found += _fault(records, *fault)
     return found
+
+
+def _share_served(records: Sequence[Record], due: Sequence[Record]) -> float:
+    """By time on the screen, since refusals may come more rarely than frames."""
+    stays_s = {one: after.seen_s - one.seen_s for one, after in pairwise(records)}
+    owed_s = sum(stays_s.get(record, 0) for record in due)
+    return sum(stays_s.get(record, 0) for record in due if record.score) / owed_s if owed_s else 0
 
 
 def _accuracy(scores: Sequence[Score]) -> Iterator[Check]:
@@ -88,10 +96,9 @@ def _accuracy(scores: Sequence[Score]) -> Iterator[Check]:
 
 def _drift_mm(scenario: Scenario, due: Sequence[Record]) -> float:
     """The largest change, between the first and the last second, of a cell's mean error."""
-    first_s = scenario.starts_s[[move.due for move in scenario.moves].index(True)]
     rests = [
         [r.score.cell_errors_mm for r in due if r.score and start_s <= r.time_s <= start_s + 1]
-        for start_s in (first_s, scenario.seconds - 1)
+        for start_s in (scenario.due_from_s, scenario.seconds - 1)
     ]
     if not all(rests):
         return np.inf

@@ -1,0 +1,51 @@
+"""Every scenario that needs no wire, through the step alone. It repeats exactly, at any load."""
+
+import pytest
+
+from livecbct.calibration import read_volume
+from livecbct.drivers.phantom import CONVEX, LINEAR, SCENARIOS, Phantom, abdomen, from_ct
+from livecbct.drivers.phantom.verdict import checks
+from livecbct.runtime import Registrar
+from livecbct.runtime.step import Step, StepSettings
+from support.offline import needs_wires, run_offline
+
+RATE_HZ = 10
+NAMES = [name for name, each in SCENARIOS.items() if not needs_wires(each) and name != "demo"]
+
+
+@pytest.fixture(scope="module")
+def hold_to_figures(report):
+    networks = Registrar("uscorunet"), Registrar("padreg")
+
+    def run(suite, phantom, name):
+        scenario = SCENARIOS[name]
+        records = run_offline(phantom, scenario, Step(StepSettings(), *networks), RATE_HZ)
+        found = checks(scenario, records)
+        report.add(suite, scenario, found, records)
+        assert [str(check) for check in found if not check.passed] == []
+
+    yield run
+    for network in networks:
+        network.close()
+
+
+@pytest.fixture(scope="module")
+def phantoms():
+    anatomy = abdomen()
+    return {probe: Phantom(anatomy, probe) for probe in (CONVEX, LINEAR)}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_convex_probe(hold_to_figures, phantoms, name):
+    hold_to_figures("Offline", phantoms[CONVEX], name)
+
+
+@pytest.mark.parametrize("name", ["fast-press", "breathing"])
+def test_linear_probe(hold_to_figures, phantoms, name):
+    hold_to_figures("Offline, linear probe", phantoms[LINEAR], name)
+
+
+@pytest.mark.parametrize("name", ["fast-press", "breathing"])
+def test_real_ct(hold_to_figures, shared, name):
+    volume = read_volume(shared / "data/totalseg-ct/example_ct.nii.gz")
+    hold_to_figures("Offline, real CT", Phantom(from_ct(volume)), name)
