@@ -70,12 +70,13 @@ def register(
     draw_registrations(out / "overview.png", first, second, {registrar.kind: field_px}, inside)
     write_atomically(out / "report.json", json.dumps(report | rounded, indent=2) + "\n")
     typer.echo(
-        "{model} on {backend}\n"
         "motion: mean {mean_motion_px:.2f} px, largest {largest_motion_px:.2f} px\n"
         "mean grey difference: {difference_before:.2f} before, {difference_after:.2f} after\n"
-        "forward-backward residual {residual_px:.2f} px, {folded_percent:.2f}% folded\n"
-        "see {overview}".format(overview=out / "overview.png", **report, **rounded)
+        "forward-backward residual {residual_px:.2f} px, {folded_percent:.2f}% folded".format(
+            **rounded
+        )
     )
+    typer.echo(f"{registrar.model_id} on {registrar.backend}; see {out / 'overview.png'}")
 
 
 def _read_grey(path: Path) -> Array:

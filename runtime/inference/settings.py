@@ -14,13 +14,20 @@ JETSON_MARK = Path("/etc/nv_tegra_release")
 
 
 class InferenceSettings(Settings):
-    backend: Backend = Field("auto", description="auto is TensorRT on a Jetson, else onnxruntime.")
-    threads: int | None = Field(None, ge=1, le=64, description="onnxruntime: threads for a graph.")
-    precision: Precision = Field("fp16", description="TensorRT: the precision tried first.")
-    engine_dir: Path = Field(
-        Path("~/.cache/livecbct/engines"), description="TensorRT: engines and the timing cache."
+    backend: Backend = Field(
+        default="auto", description="auto is TensorRT on a Jetson, else onnxruntime."
     )
-    optimization_level: int = Field(3, ge=0, le=5, description="TensorRT: the builder's effort.")
+    threads: int | None = Field(
+        default=None, ge=1, le=64, description="onnxruntime: threads for a graph."
+    )
+    precision: Precision = Field(default="fp16", description="TensorRT: the precision tried first.")
+    engine_dir: Path = Field(
+        default=Path("~/.cache/livecbct/engines"),
+        description="TensorRT: engines and the timing cache.",
+    )
+    optimization_level: int = Field(
+        default=3, ge=0, le=5, description="TensorRT: the builder's effort."
+    )
 
     @property
     def uses_tensorrt(self) -> bool:
