@@ -12,12 +12,13 @@ from pydantic import Field, field_validator
 from ..calibration.geometry.rigid import checked_rigid
 from ..errors import InputError
 from ..settings import Settings
-from .clocks import ForeignClock
 from .igtl.input import read_poses
 from .igtl.settings import InputSettings, MaxPoseGap
-from .pose_checks import checked_pose
 from .samples import Missing, PoseSample
 from .source import BufferedSource, PoseSource, SourceStatus
+from .tools import Tools, checked_pose
+
+_PROBE = "probe"
 
 Rows = tuple[tuple[float, float, float, float], ...]
 
@@ -38,6 +39,8 @@ class FixedPoseSettings(Settings):
 
 class PushedPoseSettings(Settings):
     kind: Literal["grpc"]
+    reference: str | None = Field(default=None, min_length=1)
+    """The tool name of a marker on the patient. The probe's pose is then relative to it."""
     max_gap_s: MaxPoseGap = 0.1
 
 
@@ -60,24 +63,33 @@ class FixedPose(BufferedSource[PoseSample]):
 
 class PushedPoses(BufferedSource[PoseSample]):
     def __init__(self, settings: PushedPoseSettings) -> None:
-        super().__init__("pushed probe pose", None, settings.max_gap_s)
-        self._clock = ForeignClock()
+        super().__init__("probe pose", None, settings.max_gap_s)
+        self._tools = Tools(_PROBE, settings.reference)
         self._pushing = threading.Lock()
 
     def push(
-        self, matrix: ArrayLike | None, stamp_ns: int = 0, arrival_ns: int | None = None
+        self,
+        matrix: ArrayLike | None,
+        stamp_ns: int = 0,
+        arrival_ns: int | None = None,
+        tool: str = "",
     ) -> None:
-        """Add reference_from_probe, or None for a lost tool, stamped on the sender's clock.
+        """Add a pose, or None for a lost tool, stamped on the sender's clock.
 
-        A matrix that is not rigid raises, and also stands as a hole in the stream.
+        No `tool` means the probe. A matrix that is not rigid raises, and leaves a hole.
         """
-        pose = Missing("the probe is not tracked") if matrix is None else matrix
+        tool = tool or _PROBE
+        if tool not in self._tools.names:
+            raise InputError("the tool is neither the probe, which has no name, nor the reference")
+        pose = checked_pose(tool, matrix)
         with self._pushing:
             arrival_ns = time.monotonic_ns() if arrival_ns is None else arrival_ns
-            sample = checked_pose(pose, "the pose", self._clock, stamp_ns, arrival_ns)
-            self.deliver([sample])
-        if matrix is not None and isinstance(sample, PoseSample) and sample.fault:
-            raise InputError(sample.fault)
+            found = self._tools.add({tool: pose}, stamp_ns, arrival_ns)
+            if not found and not self.status(arrival_ns).live:
+                found = [Missing(self._tools.absence())]
+            self.deliver(found)
+        if matrix is not None and isinstance(pose, Missing):
+            raise InputError(pose.reason)
 
 
 def pose_source(settings: PoseSettings) -> PoseSource:
