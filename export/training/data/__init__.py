@@ -1,0 +1,1 @@
+"""Real clips, simulated pairs, and what is derived from them. No PyTorch."""
