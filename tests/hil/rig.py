@@ -17,7 +17,7 @@ from livecbct.drivers.emulators.operator import Operator
 from livecbct.drivers.emulators.player import Player, Wiring
 from livecbct.drivers.emulators.setup import write_setup
 from livecbct.drivers.phantom import PROBES, Phantom, abdomen, from_ct
-from livecbct.proto import Client
+from livecbct.proto import Client, decode_update, encode_update, pb
 from livecbct.settings import Settings
 
 
@@ -99,10 +99,12 @@ class Rig:
         with tempfile.TemporaryFile(dir=self._folder) as spool:
             sightings = []
             for sighting in self.operator.perform(scenario):
-                pickle.dump(replace(sighting.update, rigid_slice_hu=None, ultrasound=None), spool)
+                lean = replace(sighting.update, rigid_slice_hu=None, ultrasound=None)
+                pickle.dump(encode_update(lean).SerializeToString(), spool)
                 sightings.append(sighting._replace(update=None))
                 if at_fault and sighting.take.time_s(time.monotonic()) >= fault_s:
                     at_fault()
                     at_fault = None
             spool.seek(0)
-            return [self.operator.judge(s._replace(update=pickle.load(spool))) for s in sightings]
+            updates = (decode_update(pb.Update.FromString(pickle.load(spool))) for _ in sightings)
+            return [self.operator.judge(s._replace(update=next(updates))) for s in sightings]
