@@ -34,7 +34,7 @@ class Operator:
 
     def open_case(self) -> str:
         """Upload and confirm the CBCT. Returns its id."""
-        volume_id: str = _insist(lambda: self._client.load_volume(self._cbct)).volume.volume_id
+        volume_id: str = insist(lambda: self._client.load_volume(self._cbct)).volume.volume_id
         self._client.confirm_volume(volume_id)
         return volume_id
 
@@ -42,8 +42,8 @@ class Operator:
         """Rest at the scenario's start until the daemon has a keyframe and has checked a point."""
         self._player.hold(scenario.start)
         time.sleep(_SETTLE_S)
-        _insist(self._client.set_keyframe)
-        _insist(lambda: self._check_known_point(scenario.start))
+        insist(self._client.set_keyframe)
+        insist(lambda: self._check_known_point(scenario.start))
 
     def perform(self, scenario: Scenario, loops: bool = False) -> Generator[Sighting, None, None]:
         """Play a scenario from its keyframe, and yield each update until its end."""
@@ -91,7 +91,7 @@ class Operator:
             raise DeviceError(f"the known point is {check.error_mm:.1f} mm off; check the crop")
 
 
-def _insist(command: Callable[[], Reply]) -> Reply:
+def insist(command: Callable[[], Reply]) -> Reply:
     """Repeat a command while the daemon is starting or its devices are not yet live."""
     deadline_s = time.monotonic() + _PATIENCE_S
     while True:

@@ -15,6 +15,8 @@ from .player import PRESS_AXIS, Player
 
 Tables = Mapping[str, Mapping[str, object]]
 
+_NOTICE = "# The emulator writes this file anew at each start: edit a copy.\n"
+
 
 class Setup(NamedTuple):
     config: Path
@@ -48,13 +50,17 @@ def write_setup(player: Player, folder: Path, more: Tables) -> Setup:
         },
         **more,
     }
-    lines = ["# The emulator writes this file anew at each start: edit a copy.", "version = 1"]
-    for name, table in tables.items():
-        lines += ["", f"[{name}]", *_pairs(table)]
     setup = Setup(folder / "emulated.toml", folder / "emulated.mha")
-    write_atomically(setup.config, "\n".join(lines) + "\n")
+    write_atomically(setup.config, _NOTICE + toml_text(tables))
     write_volume(phantom.volume, setup.cbct)
     return setup
+
+
+def toml_text(tables: Tables) -> str:
+    lines = ["version = 1"]
+    for name, table in tables.items():
+        lines += ["", f"[{name}]", *_pairs(table)]
+    return "\n".join(lines) + "\n"
 
 
 def _pairs(table: Mapping[str, object]) -> list[str]:
