@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from hypothesis import given
+from hypothesis import strategies as st
+
+from livecbct.calibration import Volume
+from livecbct.calibration.geometry.fields import pixel_grid
+from livecbct.calibration.geometry.rigid import rigid
+from livecbct.errors import DeviceError
+from livecbct.runtime.inference.builder import build_engine
+from livecbct.runtime.inference.settings import InferenceSettings
+from livecbct.runtime.step import reslice_graph as graphs
+from livecbct.runtime.step.grids import resized
+from livecbct.runtime.step.reslice import OUTSIDE_HU, DirectReslicer
+from livecbct.runtime.step.slab import CpuReslicer
+from support.fake_gpu import fake_gpu
+from support.scene import Scene, volume
+
+__all__ = ["fake_gpu"]
+SIZE = 64
+
+
+def by_simpleitk(hu, index_from_pixel, field_px):
+    pixels = pixel_grid(SIZE, SIZE) + resized(field_px, (SIZE, SIZE))
+    index = pixels @ index_from_pixel[:3, :2].T + index_from_pixel[:3, 3]
+    shift = index - np.pad(pixel_grid(SIZE, SIZE), ((0, 0), (0, 0), (0, 1)))
+    transform = sitk.DisplacementFieldTransform(sitk.GetImageFromArray(shift[None], isVector=True))
+    grid, image = sitk.Image(SIZE, SIZE, 1, sitk.sitkFloat32), sitk.GetImageFromArray(hu)
+    expected = sitk.Resample(image, grid, transform, sitk.sitkLinear, OUTSIDE_HU, sitk.sitkFloat32)
+    on_edge = (
+        np.abs(np.abs(index - (np.array(hu.shape[::-1]) - 1) / 2) - np.array(hu.shape[::-1]) / 2)
+        < 1e-3
+    )
+    return sitk.GetArrayFromImage(expected)[0], ~on_edge.any(axis=-1)
+
+
+@pytest.mark.parametrize(
+    "open_reslicer",
+    [
+        DirectReslicer,
+        CpuReslicer,
+        lambda v: graphs.GraphReslicer(v, SIZE, InferenceSettings(threads=1)),
+    ],
+    ids=["direct", "slab", "graph"],
+)
+@given(seed=st.integers(0, 10_000), depth=st.sampled_from([1, 2, 40]), aligned=st.booleans())
+def test_every_reslicer_equals_simpleitk_within_one_hu(open_reslicer, seed, depth, aligned):
+    rng = np.random.default_rng(seed)
+    highest = rng.choice([2000, 6000])
+    hu = rng.integers(-1000, highest, (depth, 30, 50)).astype(rng.choice(["i2", "f4"]))
+    centred = np.diag([*rng.uniform(0.2, 1.2, 2), 1, 1]) @ rigid((0, 0, 0), (-32, -32, 0))
+    matrix = (
+        rigid(rng.normal(size=3) * (not aligned), rng.uniform(0, hu.shape[::-1]).round()) @ centred
+    )
+    reslicer = open_reslicer(Volume(hu, np.eye(4)))
+    for amplitude_px in (0, 1, 8):
+        field_px = amplitude_px * rng.standard_normal((SIZE // 4, SIZE // 4, 2), np.float32)
+        slice_hu, inside = reslicer.sample(matrix, field_px)
+        expected, decided = by_simpleitk(hu, matrix, field_px)
+        assert np.abs(slice_hu - expected)[decided].max() <= 1
+        assert np.array_equal(inside[decided], expected[decided] != OUTSIDE_HU)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_tensorrt_builds_the_graph_at_full_size(dtype):
+    trt = pytest.importorskip("tensorrt_rtx")
+    content = graphs.reslice_graph((512, 512, 512), np.dtype(dtype), 512)
+    assert build_engine(trt, content, optimization_level=0).content
+
+
+def test_under_tensorrt_the_step_slices_on_the_gpu(fake_gpu, tmp_path):
+    on_cpu, on_gpu = Scene(), Scene()
+    on_gpu.step.set_volume(volume(), InferenceSettings(backend="tensorrt", engine_dir=tmp_path))
+    calls = fake_gpu.calls.total()
+    one, other = (scene.keyed().show(press=3) for scene in (on_cpu, on_gpu))
+    assert fake_gpu.calls.total() > calls
+    assert np.mean(np.abs(one.slice_hu - other.slice_hu) > 1) < 1e-3
+    on_gpu.step.set_volume(None)
+
+
+def test_a_graph_that_disagrees_with_the_cpu_is_not_used(monkeypatch):
+    monkeypatch.setattr(graphs._Recorder, "mix", lambda _, low, high, fraction: low)
+    with pytest.raises(DeviceError, match="differs from the CPU"):
+        graphs.GraphReslicer(volume(), SIZE, InferenceSettings(threads=1))
