@@ -19,6 +19,7 @@ from livecbct.drivers.emulators.setup import write_setup
 from livecbct.drivers.phantom import PROBES, Phantom, abdomen, from_ct
 from livecbct.proto import Client, decode_update, encode_update, pb
 from livecbct.settings import Settings
+from support.ports import free_port
 
 
 class Remote(Settings):
@@ -68,11 +69,9 @@ class Rig:
     def __enter__(self):
         with ExitStack() as stack:
             stack.enter_context(self.player)
-            setup = write_setup(self.player, self._folder, {"server": {"port": 0}})
+            # Not port 0: a restart must come back where the client looks for it.
+            setup = write_setup(self.player, self._folder, {"server": {"port": free_port()}})
             self.daemon = self.settings.daemon or stack.enter_context(Local(setup.config))
-            # A restart must come back where the client looks for it.
-            port = int(self.daemon.address.rpartition(":")[2])
-            write_setup(self.player, self._folder, {"server": {"port": port}})
             self.client = stack.enter_context(Client(self.daemon.address, self.daemon.certificates))
             self.operator = Operator(self.client, self.player, setup.cbct)
             self.operator.open_case()

@@ -10,7 +10,8 @@ from urllib.request import urlopen
 import pytest
 
 from livecbct.proto import Client, State
-from support.stand_in_daemon import first, wait_until
+from support.stand_in_daemon import first
+from support.waiting import wait_until
 
 DEMO = [sys.executable, "-m", "livecbct", "demo"]
 

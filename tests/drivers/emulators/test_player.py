@@ -20,7 +20,7 @@ from livecbct.drivers.pose import pose_source
 from livecbct.drivers.video.settings import PipeSettings
 from livecbct.drivers.video.source import video_source
 from livecbct.runtime.config import load_config
-from support.stand_in_daemon import wait_until
+from support.waiting import wait_until
 
 
 @pytest.fixture(scope="module")
