@@ -7,7 +7,8 @@ from typer.testing import CliRunner
 from livecbct.calibration import Volume, write_volume
 from livecbct.errors import InputError
 from livecbct.runtime.case_command import app
-from support.stand_in_daemon import picture, serving, wait_until
+from support.stand_in_daemon import picture, serving
+from support.waiting import wait_until
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import itertools
 import threading
-import time
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -12,6 +11,7 @@ from livecbct.calibration import SeriesChoiceError, read_volume
 from livecbct.errors import InputError
 from livecbct.proto import State, Support, Update, pb
 from livecbct.runtime.server import Server, ServerSettings
+from support.waiting import wait_until
 
 SHIFT_MM = np.array([0.0, 3.0, 0.0])
 
@@ -20,6 +20,7 @@ def picture(size=128, **changes):
     """An axial slice of 0.5 mm pixels whose middle is measured, with a bright square in it."""
     slice_hu = np.full((size, size), 40, np.int16)
     slice_hu[size // 2 :, size // 2 :] = 1000
+    slice_hu[:, : size // 16] = -1024
     support = np.full((size, size), Support.EXTRAPOLATED, np.uint8)
     support[size // 4 : -size // 4, size // 4 : -size // 4] = Support.MEASURED
     support[:, : size // 16] = Support.OUTSIDE_VOLUME
@@ -43,14 +44,6 @@ def picture(size=128, **changes):
         support=support,
     )
     return replace(update, **changes)
-
-
-def wait_until(condition, timeout_s=20):
-    deadline_s = time.monotonic() + timeout_s
-    while not (result := condition()):
-        assert time.monotonic() < deadline_s, "the condition never held"
-        time.sleep(0.01)
-    return result
 
 
 def first(updates, state, limit=300):
@@ -123,6 +116,7 @@ def serving(**settings):
         thread = threading.Thread(target=publish)
         thread.start()
         try:
+            wait_until(lambda: daemon.sequence)
             yield daemon
         finally:
             stop.set()

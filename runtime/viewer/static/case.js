@@ -8,6 +8,11 @@ const element = (id) => document.getElementById(id);
 const prompt = element("prompt");
 const [message, progress, choices] = prompt.children;
 
+const landmark = [..."LPS"].map((placeholder) => {
+  const box = document.createElement("input");
+  return Object.assign(box, { type: "number", step: "any", required: true, placeholder });
+});
+
 let status = null;
 const offered = new Set(); // The volumes and LC2 results that this page has asked about.
 let pointing = null; // Takes the clicks on the pictures during a known-point check.
@@ -78,15 +83,19 @@ function offerLc2(result) {
   });
 }
 
+// Until a check has passed there may be no slice to click, so the landmark can be typed.
 function checkKnownPoint() {
-  ask("Click a landmark in the static CBCT.", {});
-  pointing = (panel, cbctMm) => {
-    if (panel !== "static") return;
+  const find = (cbctMm) => {
     ask("Click the same landmark in the ultrasound.", {});
-    pointing = (second, _, pixel) => {
-      if (second === "ultrasound") command(reportCheck, "check_known_point", cbctMm, ...pixel);
+    pointing = (panel, _, pixel) => {
+      if (panel === "ultrasound") command(reportCheck, "check_known_point", cbctMm, ...pixel);
     };
   };
+  ask("Type a landmark's place in the CBCT (LPS, mm), or click it in the static slice.", {
+    Next: () => landmark.every((box) => box.reportValidity()) && find(landmark.map((box) => +box.value)),
+  });
+  choices.prepend(...landmark);
+  pointing = (panel, cbctMm) => panel === "static" && find(cbctMm);
 }
 
 function reportCheck({ passed, error_mm, tolerance_mm }) {
@@ -115,7 +124,10 @@ async function refresh() {
   showSwitch("record", status.recording, "Stop recording", "Record");
   // Another client may have changed the volume, or left something to confirm.
   const isQuestionOpen = choices.childElementCount > 0;
-  if (isQuestionOpen && before?.volume?.volume_id !== volume?.volume_id) say("");
+  if (before && before.volume?.volume_id !== volume?.volume_id) {
+    for (const box of landmark) box.value = "";
+    if (isQuestionOpen) say("");
+  }
   if (isQuestionOpen || !progress.hidden) return;
   if (pending_volume && !offered.has(pending_volume.volume_id)) offerVolume(pending_volume);
   else if (pending_lc2 && !offered.has(pending_lc2.result_id)) offerLc2(pending_lc2);
@@ -144,7 +156,7 @@ export async function startCaseControls() {
     keyframe: () => {
       const take = () => command("Keyframe taken.", "set_keyframe");
       if (!status.keyframes) return take();
-      ask("Replace the keyframes? The tissue must lie as it did in the scan.", { Replace: take });
+      ask("Does the tissue lie as it did in the scan? This replaces the plane's keyframe.", { Yes: take });
     },
     sweep: () => {
       const done = status.sweeping ? "Sweep finished." : "Sweep slowly, in light contact.";

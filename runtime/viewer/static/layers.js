@@ -2,6 +2,8 @@
 
 export const [OUTSIDE_VOLUME, EXTRAPOLATED, MEASURED] = [0, 1, 2];
 
+const OUTSIDE_HU = -1024;
+
 const rgba = (red, green, blue, alpha = 255) => (alpha << 24) | (blue << 16) | (green << 8) | red;
 const table = (colour) => Int32Array.from({ length: 256 }, (_, level) => rgba(...colour(level)));
 
@@ -19,7 +21,8 @@ export const STIFFNESS = ramp([40, 30, 120], [150, 50, 140], [240, 120, 70], [25
 export const STIFFNESS_RANGE = 4; // The ramp runs from a quarter of the median to four times it.
 
 const GREY = table((level) => [level, level, level]);
-const AMBER = table((level) => [255, 170, 60, level]);
+// Bright echoes show most, so that speckle does not muddy the CBCT.
+const AMBER = table((level) => [255, 170, 60, (level * level) / 255]);
 const MOTION_WASH = table((level) => [...MOTION(level), 80]);
 const STIFFNESS_WASH = table((level) => [...STIFFNESS(level), 170]);
 const NO_DATA = rgba(27, 20, 48);
@@ -62,7 +65,8 @@ export function slice(image, { values: support }, { window, level }, isUpdated) 
     for (let row = 0, i = 0; row < rows; row++) {
       for (let column = 0; column < columns; column++, i++) {
         const grey = clamp((values[i] - black) * gain);
-        if (support[i] === OUTSIDE_VOLUME) {
+        // Support is the updated slice's; the static one may still have data there.
+        if (support[i] === OUTSIDE_VOLUME && (isUpdated || values[i] === OUTSIDE_HU)) {
           pixels[i] = NO_DATA;
         } else if (!isUpdated || support[i] === MEASURED) {
           pixels[i] = GREY[grey];

@@ -62,7 +62,7 @@ function showReadouts(update) {
   write("age", update.ultrasound ? (1000 * update.age_s).toFixed(0) : "–");
   const sources = ["case", "volume", "calibration", "keyframe"]
     .filter((name) => update[`${name}_id`])
-    .map((name) => `${name} ${update[`${name}_id`].slice(0, 8)}`);
+    .map((name) => `${name} ${update[`${name}_id`].split("/").at(-1).slice(0, 8)}`);
   write("provenance", [...sources, update.backend].filter(Boolean).join(" · "));
   const remove = (name) => removeTarget(update, name);
   listTargets(element("targets"), update.targets, pictures.slicePlane, remove);

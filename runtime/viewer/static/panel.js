@@ -38,18 +38,19 @@ export class Panel {
     this.absent.textContent = why;
   }
 
-  /** Fit `image`, enlarged by `zoom` about the pixel `centre`. Without a plane, it has no scale. */
-  begin(image, plane, expiresMs, zoom = 1, centre = null) {
+  /** Fit `image`, or zoom in to `dotsPerMm` about `centre`. Without a plane, it has no scale. */
+  begin(image, plane, expiresMs, dotsPerMm = 0, centre = [0, 0]) {
     Object.assign(this, prepare(this.canvas), { image, plane });
     this.absent.textContent = "";
     this.spacingMm = plane?.spacingMm ?? this.spacingMm ?? [1, 1];
     const { width, height } = this.canvas;
     const [acrossMm, downMm] = this.spacingMm;
     const fit = Math.min(width / (image.columns * acrossMm), height / (image.rows * downMm));
-    this.dotsPerMm = zoom * fit;
+    this.dotsPerMm = Math.max(fit, dotsPerMm);
     const [column, row] = [image.columns, image.rows].map((size, axis) => {
-      const middle = (size - 1) / 2;
-      return centre ? centre[axis] + (middle - centre[axis]) / zoom : middle;
+      const shown = [width, height][axis] / (this.dotsPerMm * this.spacingMm[axis]);
+      const [middle, slack] = [(size - 1) / 2, Math.max(size - shown, 0) / 2];
+      return Math.min(Math.max(centre[axis], middle - slack), middle + slack);
     });
     this.screenFromPixel = new DOMMatrix()
       .translate(width / 2, height / 2)

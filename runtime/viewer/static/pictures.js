@@ -29,11 +29,11 @@ export class Pictures {
   show(update, display) {
     this.update = update;
     this.slicePlane = update.lps_from_pixel && new Plane(update.lps_from_pixel);
-    this.fanPlane = update.lps_from_ultrasound && new Plane(update.lps_from_ultrasound);
+    this.fanPlane = update.ultrasound && update.lps_from_ultrasound && new Plane(update.lps_from_ultrasound);
     this.#showUltrasound(display.overlay);
     const { state, slice_hu, rigid_slice_hu, ultrasound } = update;
     const hasStatic = rigid_slice_hu && state !== "INVALID";
-    this.tint = display.blend > 0 && this.fanPlane && ultrasound && layers.tintedUltrasound(ultrasound);
+    this.tint = display.blend > 0 && this.fanPlane && layers.tintedUltrasound(ultrasound);
     if (hasStatic) this.#showSlice(this.static, rigid_slice_hu, display);
     else this.static.blank("No slice");
     // In other states this slice is the static one, which must not pass for updated.
@@ -51,8 +51,10 @@ export class Pictures {
     const { ultrasound, support, targets, expiresMs } = this.update;
     const { slicePlane, fanPlane } = this;
     const isUpdated = panel === this.updated;
-    const fanCentre = ultrasound && fanPlane?.toPatient([ultrasound.columns / 2, ultrasound.rows / 2]);
-    panel.begin(image, slicePlane, expiresMs, display.zoom, fanCentre && slicePlane.toPixel(fanCentre));
+    // Zoom is relative to the ultrasound's panel, and about its middle.
+    const middleMm = fanPlane?.toPatient([ultrasound.columns / 2, ultrasound.rows / 2]);
+    const view = middleMm ? [display.zoom * this.ultrasound.dotsPerMm, slicePlane.toPixel(middleMm)] : [];
+    panel.begin(image, slicePlane, expiresMs, ...view);
     panel.draw(layers.slice(image, support, display, isUpdated));
     if (this.tint) panel.draw(this.tint, ultrasound, fanPlane, display.blend / 100);
     for (const target of targets) drawTarget(panel, target, isUpdated);

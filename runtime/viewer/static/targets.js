@@ -35,7 +35,7 @@ export function drawTarget(panel, target, moved) {
   const label = [target.name, isMoved && shift(target), isOff && "off plane"].filter(Boolean);
   const side = x > 0.62 * panel.canvas.width ? -1 : 1;
   const colour = isMoved ? NOW : "#fff";
-  panel.write(label.join("  "), x + side * rem, y, side > 0 ? "left" : "right", colour);
+  panel.write(label.join("  "), x + 1.6 * side * rem, y, side > 0 ? "left" : "right", colour);
 }
 
 export function listTargets(list, targets, plane, remove) {
@@ -45,7 +45,7 @@ export function listTargets(list, targets, plane, remove) {
     const row = list.children[index] ?? list.appendChild(document.createElement("li"));
     if (!row.firstChild) {
       row.append(...["b", "strong", "span", "button"].map((tag) => document.createElement(tag)));
-      row.lastChild.textContent = "Remove";
+      Object.assign(row.lastChild, { textContent: "×", ariaLabel: "Remove", title: "Remove" });
     }
     const [name, amount, note, button] = row.children;
     const offMm = plane ? plane.distanceMm(target.planned_mm.at(-1)) : 0;

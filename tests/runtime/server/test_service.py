@@ -12,7 +12,8 @@ from livecbct.errors import DeviceError, InputError
 from livecbct.proto import Pose, State, encode_update, pb
 from livecbct.runtime.server import Server, ServerSettings, feed
 from livecbct.runtime.server.limits import MAX_MAPPED_POINTS
-from support.stand_in_daemon import first, picture, wait_until
+from support.stand_in_daemon import first, picture
+from support.waiting import wait_until
 
 NAME = "livecbct.v1.Guidance"
 

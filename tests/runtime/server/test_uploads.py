@@ -8,7 +8,7 @@ from livecbct.calibration import Volume, write_volume
 from livecbct.errors import InputError
 from livecbct.proto import pb
 from livecbct.runtime.server import uploads
-from support.stand_in_daemon import wait_until
+from support.waiting import wait_until
 
 
 def volume(seed=0, shape=(6, 7, 8)):

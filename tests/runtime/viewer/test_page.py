@@ -10,7 +10,8 @@ from playwright.sync_api import expect, sync_playwright
 from livecbct.calibration import Volume, write_volume
 from livecbct.proto import State, Support, Target, pb
 from livecbct.runtime.viewer import Viewer
-from support.stand_in_daemon import SHIFT_MM, picture, serving, wait_until
+from support.stand_in_daemon import SHIFT_MM, picture, serving
+from support.waiting import wait_until
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 SIZE = 128
@@ -40,6 +41,7 @@ def browser():
 @pytest.fixture
 def daemon():
     with serving() as daemon:
+        daemon.update = lasting()
         yield daemon
 
 
@@ -49,10 +51,21 @@ def page(browser, daemon):
     with browser.new_page(viewport={"width": 1280, "height": 720}) as page, ExitStack() as running:
         page.on("pageerror", lambda error: errors.append(error))
         page.goto(running.enter_context(Viewer(daemon.address)).url)
+        page.get_by_label("Zoom").fill("0.2")
         page.stop_viewer = running.close
         expect(page.locator("#state")).to_have_text("DEFORMED")
         yield page
     assert not errors
+
+
+def lasting(**changes):
+    """A picture that does not expire between a test's steps on a busy machine."""
+    return picture(age_s=-60, **changes)
+
+
+def show_an_expiring_picture(page, daemon):
+    daemon.update = picture(reason="expiring")
+    expect(page.locator("#reason")).to_have_text("expiring")
 
 
 def canvas(page, panel):
@@ -119,7 +132,7 @@ def test_each_state_has_its_words_and_shape_and_only_deformed_is_updated(page, d
     symbols = set()
     for state in State:
         reason = f"<b>{state.value}</b>"
-        daemon.update = picture(state=state, reason=reason, warnings=("no force",))
+        daemon.update = lasting(state=state, reason=reason, warnings=("no force",))
         expect(page.locator("#reason")).to_have_text(reason)
         expect(page.locator("#state")).to_have_text(state.name.replace("_", " "))
         symbols.add(page.locator("#symbol").get_attribute("d"))
@@ -131,6 +144,7 @@ def test_each_state_has_its_words_and_shape_and_only_deformed_is_updated(page, d
 
 @pytest.mark.parametrize("fault", ["silence", "old", "daemon stops", "viewer stops"])
 def test_the_updated_slice_is_blanked(page, daemon, fault):
+    show_an_expiring_picture(page, daemon)
     if fault == "daemon stops":
         daemon.server.stop()
     elif fault == "viewer stops":
@@ -141,7 +155,8 @@ def test_the_updated_slice_is_blanked(page, daemon, fault):
     wait_until(lambda: canvas(page, "updated").evaluate(IS_BLANK))
 
 
-def test_the_page_blanks_by_its_own_clock_when_nothing_tells_it_to(page):
+def test_the_page_blanks_by_its_own_clock_when_nothing_tells_it_to(page, daemon):
+    show_an_expiring_picture(page, daemon)
     page.evaluate("() => { WebSocket.prototype.send = () => {}; }")
     # Each picture is also set to vanish by itself, should the script hang.
     life_ms = canvas(page, "updated").evaluate(
@@ -163,7 +178,7 @@ def test_a_click_plans_the_tissue_under_it_and_the_shift_is_shown(page, daemon):
         _, name, points_mm, volume_id = called(daemon)
         assert (name, volume_id) == ("T1", "volume")
         assert points_mm[0] == pytest.approx(planned_mm, abs=0.3)
-    daemon.update = picture(
+    daemon.update = lasting(
         targets=tuple(
             Target(name, points_mm, points_mm + SHIFT_MM, np.array([support]))
             for name, support in [("<i>", Support.MEASURED), ("far", Support.EXTRAPOLATED)]
@@ -212,3 +227,16 @@ def test_a_case_from_start_to_end(page, daemon, tmp_path):
     expect(page.locator("#prompt")).to_contain_text("FAILED: 4.2 mm")
     _, cbct_mm, *pixel = called(daemon)
     assert [*cbct_mm, *pixel] == pytest.approx([15, 50, 30, 18, 28], abs=0.4)
+
+
+def test_a_known_point_can_be_checked_while_slices_are_withheld(page, daemon):
+    withheld = dict.fromkeys(["slice_hu", "rigid_slice_hu", "support", "lps_from_pixel"])
+    daemon.update = lasting(state=State.NOT_READY, **withheld)
+    expect(page.locator("#state")).to_have_text("NOT READY")
+    press(page, "Check point")
+    for axis, text in zip("LPS", ["-1.5", "2", "30"], strict=True):
+        press(page, "Next")
+        page.get_by_placeholder(axis).fill(text)
+    press(page, "Next")
+    click(page, "ultrasound", 18, 28)
+    assert called(daemon)[1].tolist() == [-1.5, 2, 30]
