@@ -12,7 +12,7 @@ from ..arrays import Array
 from ..errors import InputError
 from ..files import write_atomically
 from ..settings import Settings
-from .links import ForceModel, HandEye, Lag, Preset, Registration, Stylus
+from .links import ForceModel, HandEye, Lag, PhantomPlace, Preset, Registration, Stylus
 
 VERSION = 1
 _MAX_FILE_BYTES = 2**24
@@ -28,6 +28,7 @@ class Calibration(Settings):
     force_lag: Lag | None = None
     hand_eye: HandEye | None = None
     stylus: Stylus | None = None
+    phantom: PhantomPlace | None = None
     registration: Registration | None = None
     force: ForceModel | None = None
 

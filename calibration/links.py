@@ -114,6 +114,12 @@ class Stylus(Link):
     tip_mm: Vector
 
 
+class PhantomPlace(Link):
+    """Where a calibration phantom stands. It says nothing of the patient."""
+
+    reference_from_phantom: Rigid
+
+
 class Registration(Link):
     """Places the tracker, or the hand-eye link's world, in the patient."""
 

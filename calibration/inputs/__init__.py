@@ -1,0 +1,1 @@
+"""What calibration reads: tables of poses, points and forces, and PLUS configurations."""
