@@ -8,6 +8,8 @@ from livecbct.runtime.inference.builder import build_engine
 from livecbct.runtime.inference.contract import self_test_inputs
 from livecbct.runtime.inference.fp16 import to_fp16
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*Timing cache operations are no-ops")
+
 trt = pytest.importorskip("tensorrt_rtx")
 
 
@@ -24,9 +26,20 @@ def test_every_network_builds(exported, tmp_path, kind, form, precision):
     assert plan.linear_grid_samples == len(warps)
     assert bool(warps) == (form == "compact")
     if form == "published":
+        assert_norms_and_heads_are_fp32(content)
         # The weights are in the engine, and at the width that was asked for.
         share = len(plan.content) / len(model.graph.content)
         assert share == pytest.approx({"fp32": 1, "fp16": 0.5}[precision], abs=0.15)
+
+
+def assert_norms_and_heads_are_fp32(content):
+    graph = onnx.load_from_string(content).graph
+    types = {weights.name: weights.data_type for weights in graph.initializer}
+    # An operator's weights have the type of its data, or the parser would have refused it.
+    norms = [node for node in graph.node if node.op_type.endswith("Normalization")]
+    head = [node for node in graph.node if node.op_type == "Conv"][-1]
+    assert len(norms) > 10
+    assert {types[node.input[1]] for node in (*norms, head)} == {onnx.TensorProto.FLOAT}
 
 
 def warp_graph(opset, mode):

@@ -1,0 +1,1 @@
+"""Timing the live frame and the networks, beside baselines from the same run."""

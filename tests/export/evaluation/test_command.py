@@ -1,0 +1,51 @@
+import json
+
+import cv2
+import numpy as np
+import pytest
+
+from livecbct.drivers.sequence import write_sequence
+from livecbct.errors import InputError
+from livecbct.export.evaluation.command import evaluate
+from livecbct.runtime.inference.selftest import known_press
+
+
+@pytest.fixture
+def clip(tmp_path):
+    """Tissue that rises by one row a frame."""
+    tissue, path = known_press(280, 256)[0], tmp_path / "Jane Doe.igs.mha"
+    write_sequence(path, np.arange(12) / 30, [tissue[n : n + 256] for n in range(12)], {}, {})
+    return path
+
+
+def test_phantom_gives_table_json_and_pictures(tmp_path, capsys):
+    evaluate(out=tmp_path, pairs=1, b_spline=False)
+    groups = json.loads((tmp_path / "evaluation.json").read_text())["groups"]
+    methods = groups["phantom: press"]["methods"]
+    assert any(group.startswith("force change") for group in groups)
+    for name in ("uscorunet", "padreg"):
+        assert len(methods[name]) == 13
+        assert methods[name]["error_px"] < methods["no motion"]["error_px"] / 3
+    printed = capsys.readouterr().out
+    assert f"{methods['DIS']['dice']:.3f}" in printed
+    assert "Simulated: everything" in printed
+    assert cv2.imread(str(tmp_path / "pair-00000.png")).std() > 20
+
+
+@pytest.mark.parametrize("known_warps", [False, True])
+def test_users_clip(clip, capsys, monkeypatch, known_warps):
+    monkeypatch.setattr("livecbct.export.evaluation.command.MAX_PICTURES", 0)
+    evaluate([clip], out=clip.parent, pairs=3, known_warps=known_warps, b_spline=False)
+    text = (clip.parent / "evaluation.json").read_text()
+    overall = json.loads(text)["groups"]["all"]
+    assert overall["pairs"] == 3
+    assert overall["methods"]["uscorunet"]["mae"] < overall["methods"]["no motion"]["mae"]
+    assert ("error_px" in overall["methods"]["DIS"]) == known_warps
+    printed = capsys.readouterr().out
+    assert "padreg was not scored" in printed
+    assert "Jane" not in text + printed
+
+
+def test_short_clip_is_refused(clip):
+    with pytest.raises(InputError, match="lower --gap"):
+        evaluate([clip], gap=12)
