@@ -173,7 +173,8 @@ class BufferedSource(Source[Timed]):
         expected_rate_hz: float = 0.0,
         reopen_after_s: float = float("inf"),
     ) -> None:
-        super().__init__(name, stream, max_gap_s, expected_rate_hz, reopen_after_s)
+        # mypy does not carry a constrained type variable through super().
+        super().__init__(name, stream, max_gap_s, expected_rate_hz, reopen_after_s)  # type: ignore[arg-type]
         self.buffer: SampleBuffer[Timed] = SampleBuffer()
 
     def at(self, time_ns: int, wait_s: float = 0.0) -> Timed | Missing:

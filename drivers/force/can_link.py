@@ -1,18 +1,47 @@
 """A CAN bus, as every CAN sensor uses it."""
 
+import os
+import re
+import select
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 import can
+from can.interfaces.slcan import slcanBus
 
 from ...errors import DeviceError
 from ..samples import Missing
-from .readings import Reading, Readings
+from .readings import BATCH_S, Decoded, Reading, Readings
 from .settings import CanSettings
 
 _BUS_OFF = 0x40
 _POLL_ANSWER_S = 0.04
+_USUAL_ANSWER_S = 0.002
+_NO_ANSWER = Missing("lost: it does not answer; check the cable and base_id")
+_SLCAN_LINE_END = re.compile(rb"[\r\a]")
+
+
+class _Slcan(slcanBus):
+    """python-can reads a byte at a time and drains each write: a fifth of a core at 1 kHz."""
+
+    def __init__(self, settings: CanSettings) -> None:
+        self._lines: deque[bytes] = deque()
+        self._partial = b""
+        super().__init__(settings.channel, bitrate=settings.bitrate_bps, sleep_after_open=0)
+
+    def _write(self, string: str) -> None:
+        os.write(self.serialPortOrig.fileno(), string.encode() + b"\r")
+
+    def _read(self, timeout: float | None) -> str | None:
+        port = self.serialPortOrig.fileno()
+        if not self._lines and select.select([port], [], [], timeout)[0]:
+            if not (received := os.read(port, 1 << 14)):
+                raise OSError("the adapter is gone")
+            *lines, self._partial = _SLCAN_LINE_END.split(self._partial[-256:] + received)
+            self._lines.extend(line for line in lines if line.startswith((b"t", b"T")))
+        return self._lines.popleft().decode() if self._lines else None
 
 
 class CanLink:
@@ -41,9 +70,15 @@ class CanLink:
         self, can_id: int, data: bytes, reply_sizes: Mapping[int, int], timeout_s: float
     ) -> bytes | None:
         """The replies joined, if they all come, in the order and sizes given by id."""
+        self._request(can_id, data)
+        return self._collect(reply_sizes, timeout_s)
+
+    def _request(self, can_id: int, data: bytes) -> None:
         for _ in self.receive(0):
             pass  # Late answers to an earlier request.
         self.send(can_id, data)
+
+    def _collect(self, reply_sizes: Mapping[int, int], timeout_s: float) -> bytes | None:
         order, parts = list(reply_sizes), list[bytes]()
         for message in self.receive(timeout_s):
             reply_id = message.arbitration_id
@@ -68,26 +103,27 @@ class CanLink:
         rate_hz: float,
     ) -> Readings:
         """One request is outstanding at a time: replies do not say which they answer."""
-        due_s = time.monotonic()
+        due_s, batch = time.monotonic(), Decoded()
         while True:
-            reply = self.ask(can_id, data, reply_sizes, _POLL_ANSWER_S)
-            if reply is None:
-                yield [Missing("lost: it does not answer; check the cable and base_id")]
-            else:
-                yield [decode(reply)]
+            self._request(can_id, data)
             now_s = time.monotonic()
             due_s = max(due_s + 1 / rate_hz, now_s)
-            time.sleep(due_s - now_s)
+            # At a high rate this is the only wake-up, and those are most of the cost.
+            time.sleep(min(due_s - now_s, _USUAL_ANSWER_S))
+            reply = self._collect(reply_sizes, _POLL_ANSWER_S)
+            batch.append(_NO_ANSWER if reply is None else decode(reply))
+            if reply is None or len(batch) >= rate_hz * BATCH_S:
+                yield batch
+                batch = []
+            if (left_s := due_s - time.monotonic()) > 0:
+                time.sleep(left_s)
 
 
 @contextmanager
 def open_can(settings: CanSettings) -> Iterator[CanLink]:
     try:
         if settings.interface == "slcan":
-            bus = can.Bus(
-                settings.channel, "slcan", ignore_config=True,
-                bitrate=settings.bitrate_bps, sleep_after_open=0,
-            )  # fmt: skip
+            bus: can.BusABC = _Slcan(settings)
         else:
             bus = can.Bus(settings.channel, "socketcan", ignore_config=True)
     except (can.CanError, OSError) as error:

@@ -8,17 +8,17 @@ from typing import NamedTuple
 import can
 import cantools.database
 from cantools.database.can import Database, Message, Signal
+from cantools.database.errors import DecodeError, Error
 
 from ...errors import InputError
 from ..samples import Missing
 from .can_link import open_can
-from .readings import SATURATED, Decoded, Reading, Readings, status_fault
+from .readings import BATCH_S, SATURATED, Decoded, Reading, Readings, status_fault
 from .settings import DbcSettings
 from .units import NEWTON_METRES, NEWTONS, contradicts
 
 MAX_DBC_BYTES = 8 << 20
 
-_POLL_S = 0.005
 _STATUS_SLOT = 6
 
 
@@ -53,7 +53,7 @@ class Signals:
             )[1]
             slots.append(_Slot(position, signal.name, scales[position], *_limits(signal)))
         self._count = len(named)
-        self._max_spread_s = 1.5 / settings.rate_hz + _POLL_S
+        self._max_spread_s = 1.5 / settings.rate_hz + BATCH_S
         self._values: dict[int, tuple[float, bool]] = {}
         self._started_s = 0.0
 
@@ -72,7 +72,7 @@ class Signals:
                 continue
             try:
                 signals = message.decode_simple(bytes(frame.data), decode_choices=False)
-            except cantools.database.DecodeError:
+            except DecodeError:
                 found.append(Missing(f"{message.name} does not match the DBC file"))
                 continue
             if not self._values:
@@ -98,7 +98,7 @@ def _load(settings: DbcSettings) -> Database:
             raise InputError(f"{settings.dbc} is over {MAX_DBC_BYTES >> 20} MiB")
         text = settings.dbc.read_text("utf-8-sig", errors="replace")
         database = cantools.database.load_string(text, "dbc")
-    except (OSError, cantools.database.UnsupportedDatabaseFormatError) as error:
+    except (OSError, Error) as error:
         raise InputError(f"the DBC file cannot be read: {error}") from error
     assert isinstance(database, Database)
     return database
@@ -132,7 +132,7 @@ def read(settings: DbcSettings, signals: Signals) -> Readings:
         while True:
             if node and booted:
                 link.send(0, bytes([1, node]))
-            time.sleep(_POLL_S)
+            time.sleep(BATCH_S)
             frames = list(link.receive(0))
             yield signals(frames, time.monotonic())
             # A heartbeat that says anything but "running".

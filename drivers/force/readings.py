@@ -10,6 +10,8 @@ from .settings import SensorSettings
 
 SATURATED = "saturated: press less hard"
 INT16_ENDS = frozenset((-32768, 32767))
+# Handing over each sample by itself would cost more than decoding it.
+BATCH_S = 0.005
 
 _MAX_STEP_N = 2.0
 _MAX_SLOPE_N_PER_S = 300.0

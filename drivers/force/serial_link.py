@@ -8,11 +8,9 @@ from contextlib import suppress
 import serial
 
 from ...errors import DeviceError
-from .readings import Decoded, Readings
+from .readings import BATCH_S, Decoded, Readings
 from .settings import SerialSettings
 
-# Waking for each frame would cost more than decoding it.
-_POLL_S = 0.005
 _READ_BYTES = 1 << 14
 _ANSWER_S = 0.5
 
@@ -37,7 +35,7 @@ def read_serial(
             start(port)
             while True:
                 yield decode(port.read(_READ_BYTES))
-                time.sleep(_POLL_S)
+                time.sleep(BATCH_S)
     except OSError as error:
         advice = _ADVICE.get(error.errno or 0, "was lost; check the cable")
         raise DeviceError(f"{settings.port} {advice}") from error
@@ -53,4 +51,4 @@ def expect(port: serial.Serial, answers: tuple[bytes, ...], what: str) -> None:
         if (late and not byte) or len(heard) > _READ_BYTES:
             raise DeviceError(f"no answer to {what}; check the power, the baud rate and the kind")
         if not byte:
-            time.sleep(_POLL_S)
+            time.sleep(BATCH_S)
