@@ -1,0 +1,187 @@
+#!/usr/bin/env bash
+set -euo pipefail
+umask 022
+
+usage() {
+    cat <<'END'
+Install or upgrade the livecbct service. It may be run again at any time outside a case.
+
+    sudo systemd/install.sh [--can INTERFACE:BITRATE] [--wheels DIR]
+    sudo systemd/install.sh --uninstall
+    systemd/install.sh --make-wheels DIR
+
+  --can can0:250000   bring up this CAN interface at boot
+  --wheels DIR        use no network: install from this folder alone
+  --make-wheels DIR   fill such a folder, on a connected board with the same JetPack
+  --uninstall         remove the service; configuration and recordings stay
+  --python PATH       default /usr/bin/python3, for which JetPack ships TensorRT
+  --root DIR          install under DIR, and leave the running system alone
+END
+}
+
+fail() {
+    echo "install.sh: $*" >&2
+    exit 1
+}
+
+here=$(dirname "$(realpath "$0")")
+action=install root="" wheels="" can="" python=/usr/bin/python3
+while (($#)); do
+    case $1 in
+        --can | --wheels | --make-wheels | --python | --root)
+            [[ -n ${2:-} ]] || fail "$1 needs a value"
+            ;;&
+        --can) can=$2 && shift ;;
+        --wheels) wheels=$(realpath -m "$2") && shift ;;
+        --make-wheels) action=make_wheels wheels=$(realpath -m "$2") && shift ;;
+        --python) python=$2 && shift ;;
+        --root) root=$(realpath -m "$2") && root=${root%/} && shift ;;
+        --uninstall) action=uninstall ;;
+        -h | --help) usage && exit ;;
+        *) fail "unknown option $1; see --help" ;;
+    esac
+    shift
+done
+
+prefix=$root/opt/livecbct
+units=$root/etc/systemd/system
+config=$root/etc/livecbct/livecbct.toml
+command_link=$root/usr/local/bin/livecbct
+# Each file here, and where it goes under /etc.
+files=(
+    livecbct.service:systemd/system/livecbct.service
+    livecbct-engines.service:systemd/system/livecbct-engines.service
+    livecbct-can@.service:systemd/system/livecbct-can@.service
+    sandbox.conf:systemd/system/livecbct.service.d/10-sandbox.conf
+    sandbox.conf:systemd/system/livecbct-engines.service.d/10-sandbox.conf
+    99-livecbct.rules:udev/rules.d/99-livecbct.rules
+    sysusers.conf:sysusers.d/livecbct.conf
+    tmpfiles.conf:tmpfiles.d/livecbct.conf
+)
+scratch=$(mktemp -d) unfinished=""
+trap 'rm -rf "$scratch" ${unfinished:+"$unfinished"}' EXIT
+
+on_this_system() {
+    [[ -n $root ]] || "$@"
+}
+
+# Sets `requirements` for this board.
+choose_requirements() {
+    local package=$1 release=$root/etc/nv_tegra_release pattern='R([0-9]+).*REVISION: ([0-9]+)'
+    "$python" -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 10))' 2>/dev/null ||
+        fail "$python must be 3.10 or later, with venv: sudo apt install python3-venv"
+    if [[ ! -e $release ]]; then
+        echo "This is not a Jetson: the networks will run on the CPU."
+        requirements=("$package")
+        return
+    fi
+    [[ $(head -n 1 "$release") =~ $pattern ]] || fail "$release does not name a Jetson Linux release"
+    local major=${BASH_REMATCH[1]} minor=${BASH_REMATCH[2]}
+    ((major * 100 + minor >= 3604)) ||
+        fail "Jetson Linux $major.$minor has no TensorRT 10.3: install JetPack 6.1 or later"
+    requirements=("${package}[jetson]")
+    if ((major == 36)); then
+        # JetPack 6 builds its modules against numpy 1, which later OpenCV wheels refuse.
+        requirements+=("cuda-bindings==12.*" "numpy<2" "opencv-python-headless<4.12")
+    else
+        requirements+=("cuda-bindings==13.*")
+    fi
+    "$python" -c 'import tensorrt' 2>/dev/null ||
+        fail "$python has no TensorRT: sudo apt install python3-libnvinfer"
+    if [[ $package != livecbct ]]; then
+        export PATH=$PATH:/usr/local/cuda/bin
+        command -v nvcc >/dev/null ||
+            fail "pycuda is compiled here, and needs nvcc: sudo apt install nvidia-jetpack python3-dev"
+    fi
+}
+
+# pip builds in place, and would leave files that belong to root in the clone.
+choose_source() {
+    mkdir "$scratch/source"
+    tar -C "$here/.." --exclude='./.*' --exclude=./build --exclude='*.egg-info' -c . |
+        tar -C "$scratch/source" -x
+    choose_requirements "$scratch/source"
+}
+
+do_make_wheels() {
+    choose_source
+    "$python" -m venv "$scratch/venv"
+    "$scratch/venv/bin/pip" wheel --wheel-dir "$wheels" "${requirements[@]}"
+}
+
+# The new release is complete before it replaces the old one, so a failure changes nothing.
+build_release() {
+    local offline=()
+    if [[ -n $wheels ]]; then
+        compgen -G "$wheels/livecbct-*.whl" >/dev/null ||
+            fail "$wheels holds no livecbct wheel: fill it with --make-wheels"
+        offline=(--isolated --no-index --find-links "$wheels")
+        choose_requirements livecbct
+    else
+        choose_source
+    fi
+    mkdir -p "$prefix"
+    unfinished=$(mktemp -d "$prefix/release-XXXXXX")
+    chmod 755 "$unfinished"
+    "$python" -m venv --system-site-packages "$unfinished"
+    "$unfinished/bin/pip" install --disable-pip-version-check --ignore-installed \
+        "${offline[@]}" "${requirements[@]}"
+    "$unfinished/bin/livecbct" serve --help >/dev/null
+}
+
+do_install() {
+    [[ -z $can || $can =~ ^[A-Za-z0-9_]{1,15}:[0-9]{4,7}$ ]] || fail "--can takes, say, can0:250000"
+    build_release
+    local release=$unfinished pair old
+    unfinished=""
+    ln -sfn "${release##*/}" "$prefix/current"
+    for pair in "${files[@]}"; do
+        install -D -m 644 "$here/${pair%%:*}" "$root/etc/${pair#*:}"
+    done
+    mkdir -p "${command_link%/*}"
+    ln -sfn /opt/livecbct/current/bin/livecbct "$command_link"
+    install -D -m 644 "$here/livecbct.toml" "$config.example"
+    [[ -e $config || -L $config ]] || cp "$config.example" "$config"
+    if ((EUID == 0)); then
+        systemd-sysusers --root="${root:-/}" livecbct.conf
+        systemd-tmpfiles --root="${root:-/}" --create livecbct.conf
+    fi
+    systemctl --root="${root:-/}" --quiet enable livecbct.service
+    on_this_system systemctl daemon-reload
+    on_this_system udevadm control --reload
+    on_this_system udevadm trigger --subsystem-match={usb,usb-serial,tty,video4linux}
+    if [[ -n $can ]]; then
+        echo "BITRATE_BPS=${can#*:}" >"$root/etc/livecbct/${can%:*}.env"
+        systemctl --root="${root:-/}" --quiet enable "livecbct-can@${can%:*}.service"
+        on_this_system systemctl restart "livecbct-can@${can%:*}.service" ||
+            echo "${can%:*} did not come up; it will when its adapter is plugged in." >&2
+    fi
+    on_this_system systemctl --no-block try-restart livecbct-engines.service livecbct.service
+    for old in "$prefix"/release-*; do
+        [[ $old == "$release" ]] || rm -rf "$old"
+    done
+    cat <<END
+Installed. Next:
+  1. sudoedit $config
+  2. sudo -u livecbct livecbct doctor
+  3. sudo systemctl start livecbct
+END
+}
+
+do_uninstall() {
+    local pair
+    # A pattern is no error when nothing is installed.
+    on_this_system systemctl stop 'livecbct*.service'
+    rm -f "$units"/*.wants/livecbct*.service "$command_link" "$config.example"
+    for pair in "${files[@]}"; do
+        rm -f "$root/etc/${pair#*:}"
+    done
+    rmdir "$units"/livecbct*.service.d 2>/dev/null || true
+    rm -rf "$prefix"
+    on_this_system systemctl daemon-reload
+    on_this_system udevadm control --reload
+    echo "Removed. Kept: $root/etc/livecbct, $root/var/lib/livecbct and the user who owns it."
+}
+
+[[ $action == make_wheels || -n $root ]] || ((EUID == 0)) || fail "run it with sudo"
+"do_$action"
