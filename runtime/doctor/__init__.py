@@ -1,0 +1,1 @@
+"""`livecbct doctor`: checks that change nothing, each with its fix."""

@@ -1,0 +1,183 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from livecbct.calibration.geometry.rigid import rigid
+from livecbct.drivers.emulators.force import ForceEmulator
+from livecbct.drivers.emulators.pose import PoseEmulator
+from livecbct.drivers.source import SourceStatus
+from livecbct.runtime.config import Config
+from livecbct.runtime.doctor import calibration, devices, host, models, service
+from livecbct.runtime.doctor.command import examine
+from livecbct.runtime.server.certs import make_certificates
+from livecbct.runtime.server.settings import ServerSettings
+from support.fake_gpu import fake_gpu  # noqa: F401
+from support.stand_in_daemon import serving
+from support.tiny_model import saved, tiny_model
+
+PROBE = {
+    "screen_size_px": [640, 480],
+    "crop": {"width_px": 400, "height_px": 400},
+    "pixel_spacing_mm": [0.2, 0.2],
+}
+
+
+def tables_of(folder, **changes):
+    video = {"kind": "v4l2", "device": str(folder / "video"), "width_px": 640, "height_px": 480}
+    usual = {"video": video, "pose": {"kind": "fixed"}, "probe": PROBE, "server": {"port": 0}}
+    return {"version": 1} | usual | changes
+
+
+def config_of(folder, **changes):
+    return Config.model_validate(tables_of(folder, **changes))
+
+
+def written(folder, **changes):
+    def inline(value):
+        if isinstance(value, dict):
+            return "{" + ", ".join(f"{key} = {inline(item)}" for key, item in value.items()) + "}"
+        return json.dumps(value)
+
+    tables = tables_of(folder, **changes)
+    (folder / "a.toml").write_text("".join(f"{k} = {inline(v)}\n" for k, v in tables.items()))
+    return folder / "a.toml"
+
+
+def trouble(findings):
+    """What is not well, as text. Each such finding must come with its fix."""
+    bad = [finding for finding in findings if finding.level != "ok"]
+    assert all(finding.fix for finding in bad)
+    return "\n".join(f"{f.level} {f.check}: {f.detail} -> {f.fix}" for f in bad)
+
+
+def test_the_command_measures_devices_and_fails_for_the_missing_one(tmp_path):
+    with (
+        ForceEmulator("bota", lambda: (0,) * 6, tmp_path / "force") as sensor,
+        PoseEmulator(lambda: rigid((0, 0, 0), (1, 2, 3))) as tracker,
+    ):
+        tables = {"force": sensor.settings, "pose": tracker.settings | {"max_gap_s": 0.25}}
+        path = written(tmp_path, alignment={"press_axis": [0, 0, -1]}, **tables)
+        command = [sys.executable, "-m", "livecbct", "doctor", path, "--json", "--seconds", "1"]
+        done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1
+    last = {finding["check"]: finding for finding in json.loads(done.stdout)}
+    assert last["video"]["level"] == "failure"
+    assert "is not there" in last["video"]["detail"]
+    assert last["permissions"]["level"] == "ok"
+    assert " Hz" in last["force"]["detail"]
+    assert " Hz" in last["pose"]["detail"]
+
+
+def test_a_bad_configuration_ends_the_examination(tmp_path):
+    (finding,) = examine(written(tmp_path, pose={"kind": "fixed", "typo": 1}), 1)
+    assert finding.level == "failure"
+    assert "typo" in finding.detail
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"probe": None}, "failure calibration: no pixel spacing"),
+        (
+            {"probe": PROBE | {"screen_size_px": [800, 600]}},
+            "no preset was made on a screen of 640x",
+        ),
+        ({"pose": {"kind": "grpc"}}, "lag behind the pose is not known"),
+        ({}, "not registered -> run `livecbct calibrate landmarks`"),
+    ],
+)
+def test_calibration(tmp_path, changes, expected):
+    assert expected in trouble(calibration.check(config_of(tmp_path, **changes)))
+
+
+def test_folders(tmp_path):
+    def found(is_service=False, **recording):
+        return trouble(host.check(config_of(tmp_path, recording=recording), is_service))
+
+    (tmp_path / "file").touch()
+    assert "recordings" not in found(folder=tmp_path / "new/deep", min_free_mb=0)
+    assert "MB free, under" in found(folder=tmp_path, min_free_mb=10**12)
+    assert "file cannot be written" in found(folder=tmp_path / "file/x")
+    assert f"ReadWritePaths={tmp_path}" in found(True, folder=tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["file"]
+
+
+@pytest.mark.parametrize(
+    ("days", "expected"), [(900, ""), (9, "expires in 8 days"), (-1, "has expired")]
+)
+def test_certificates(tmp_path, days, expected):
+    settings = ServerSettings(certificates=tmp_path / "daemon")
+    assert "cannot read" in trouble(service.check_certificates(settings))
+    make_certificates(tmp_path, ["jetson"], [], days)
+    found = trouble(service.check_certificates(settings))
+    assert expected in found
+    assert bool(found) == bool(expected)
+
+
+def test_a_running_daemon_is_asked_and_its_devices_are_left_alone(tmp_path):
+    with serving() as daemon:
+        daemon.case.video_hz = 5
+        daemon.case.warnings.append("video: 5 Hz arrive, not 30 Hz")
+        findings = list(examine(written(tmp_path, server={"port": daemon.port}), 1))
+    assert "warning daemon: video: 5 Hz arrive" in trouble(findings)
+    assert not {"video", "model"} & {finding.check for finding in findings}
+
+
+def test_a_port_that_nobody_listens_on_is_no_daemon():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        assert service.running_at(ServerSettings(port=reserved.getsockname()[1])) is None
+
+
+def test_models_on_the_cpu(tmp_path):
+    config = config_of(tmp_path, models={"uscorunet": saved(tiny_model(), tmp_path)})
+    assert "passed its self-test on onnxruntime" in list(models.check(config))[-1].detail
+    config.models.uscorunet.write_bytes(b"damaged")
+    assert "failure model" in trouble(models.check(config))
+
+
+def test_a_missing_engine_is_reported_and_not_built(tmp_path, fake_gpu):  # noqa: F811
+    path = saved(tiny_model(), tmp_path)
+    inference = {"backend": "tensorrt", "engine_dir": tmp_path / "engines"}
+    config = config_of(tmp_path, models={"uscorunet": path}, inference=inference)
+    assert "none is built yet" in trouble(models.check(config))
+    assert not (tmp_path / "engines").exists()
+    models.Model.load(path).open(config.inference).close()
+    assert trouble(models.check(config)) == ""
+
+
+def test_what_sysfs_says_of_a_can_link_and_an_ftdi_adapter(tmp_path, monkeypatch):
+    monkeypatch.setattr(devices, "SYS", tmp_path)
+    monkeypatch.setattr(devices, "_measure", lambda *_: [])
+
+    def found(**force):
+        return trouble(devices.check(config_of(tmp_path, force=force), 1))
+
+    assert "no interface can0 -> sudo systemd/install.sh --can can0:250000" in found(
+        kind="netcanoem"
+    )
+    flags, timer = tmp_path / "class/net/can0/flags", tmp_path / "bus/usb-serial/devices/ttyUSB0"
+    for folder in (flags.parent, timer):
+        folder.mkdir(parents=True)
+    flags.write_text("0x80\n")
+    assert "can0 is down" in found(kind="netcanoem")
+    flags.write_text("0xc1\n")
+    assert found(kind="netcanoem") == ""
+    (timer / "latency_timer").write_text("16\n")
+    assert "holds input for 16 ms" in found(kind="robotiq", port=tmp_path / "ttyUSB0")
+    (tmp_path / "ttyUSB0").touch()
+    monkeypatch.setattr(os, "access", lambda path, mode: mode == os.F_OK and path.exists())
+    assert "may not be opened -> sudo usermod" in found(kind="robotiq", port=tmp_path / "ttyUSB0")
+
+
+@pytest.mark.parametrize(
+    ("warning", "rejected", "level"), [("", 0, "ok"), ("", 9, "warning"), ("slow", 0, "warning")]
+)
+def test_a_live_device_that_is_noisy_or_slow(warning, rejected, level):
+    first = SourceStatus("force", True, "", "", 100, 10, 2, 0)
+    last = SourceStatus("force", True, "", warning, 100, 160, 2 + rejected, 0)
+    assert devices._judge("force", first, last).level == level
