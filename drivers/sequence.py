@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..files import replacing
 from .sequence_container import read_container
 
-_FRAME_KEY = re.compile(r"Seq_Frame(\d+)_(\w+)")
+_FRAME_KEY = re.compile(r"Seq_Frame(\d{1,9})_(\w+)")
 _NAME = re.compile(r"(.+?)To([A-Z0-9].*)")
 
 

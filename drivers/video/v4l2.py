@@ -42,10 +42,10 @@ def capture(settings: V4l2Settings) -> Stream[VideoFrame]:
             decoded, raw = card.retrieve()
             if isinstance(time_ns, Missing):
                 yield [time_ns]
-            elif not decoded:
-                yield [Missing("the card sends frames that cannot be decoded")]
+            elif not decoded or (screen := to_screen(raw, settings)) is None:
+                yield [Missing("the card sends damaged frames; check that it is on USB 3")]
             else:
-                yield [VideoFrame(time_ns, to_screen(raw, settings))]
+                yield [VideoFrame(time_ns, screen)]
         raise DeviceError("lost: the card sends nothing; check its cables and the scanner")
     finally:
         card.release()
@@ -68,12 +68,12 @@ def _configure(card: cv2.VideoCapture, settings: V4l2Settings) -> None:
         log.warning("video: the card is set to %.1f Hz, not %g Hz", rate_hz, settings.rate_hz)
 
 
-def to_screen(raw: Array, settings: V4l2Settings) -> Array:
-    """A buffer as grey or BGR of full range, so that every format gives the same picture."""
+def to_screen(raw: Array, settings: V4l2Settings) -> Array | None:
+    """A whole buffer as grey or BGR of full range, so that all formats give one picture."""
     channels = {"GREY": 1, "YUYV": 2}.get(settings.pixel_format, 3)
     shape = settings.height_px, settings.width_px
     if raw.size != shape[0] * shape[1] * channels:
-        raise DeviceError("the card's frames have changed in size")
+        return None
     if channels == 1:
         return raw.reshape(shape)
     pixels = raw.reshape(*shape, channels)

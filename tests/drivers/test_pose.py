@@ -47,6 +47,16 @@ def test_a_gap_and_a_nan_leave_holes_and_clean_frames_after_them():
     assert holes == [30, 500, 910, 950, 970]
 
 
+def test_a_pushed_patient_marker_is_required_and_cancels_motion_of_the_table():
+    source = source_of(kind="grpc", reference="marker")
+    source.push(at_x(30), 0, 0)
+    assert "no marker arrives" in source.status(0).reason
+    source.push(at_x(10), 0, MS, tool="marker")
+    assert source.at(MS).reference_from_probe[0, 3] == 20
+    with pytest.raises(InputError, match="neither the probe"):
+        source.push(at_x(10), tool="stylus")
+
+
 def test_a_lost_tool_and_a_late_clock_are_named():
     source = source_of(kind="grpc")
     source.push(None, 1, 0)

@@ -7,7 +7,8 @@ import pytest
 from livecbct.drivers.samples import ForceSample, Missing, VideoFrame
 from livecbct.drivers.source import BufferedSource
 from livecbct.drivers.video.source import VideoSource
-from support.devices import MS, eventually, running
+from support.devices import MS, running
+from support.waiting import wait_until
 
 IMAGE = np.zeros((4, 4), np.uint8)
 
@@ -60,7 +61,7 @@ def test_a_reader_that_raises_is_closed_and_started_again():
             events.append("close")
 
     with running(BufferedSource("force", stream, 0.08)) as source:
-        eventually(lambda: source.status().live)
+        wait_until(lambda: source.status().live)
     assert events == ["open", "close"] * 2
     assert source.status().failures == 1
 

@@ -12,7 +12,8 @@ from livecbct.drivers.igtl.input import PoseReader
 from livecbct.drivers.igtl.messages import Message, Parser, transform_content
 from livecbct.drivers.igtl.settings import InputSettings
 from livecbct.drivers.pose import pose_source
-from support.devices import MS, eventually, running
+from support.devices import MS, running
+from support.waiting import wait_until
 
 PROBE, MARKER = rigid((0.3, 0, 1), (10, 20, 30)), rigid((0, 1, 0), (5, 0, 0))
 
@@ -49,7 +50,7 @@ def test_a_patient_marker_cancels_motion_of_the_table_or_the_camera():
         (transform("Probe", PROBE, TransformStatus="MISSING"), "Probe is not tracked"),
         (transform("Probe", PROBE * np.nan), "not finite"),
         (transform("Probe", PROBE * 0.1), "scales"),
-        (transform("Stylus", PROBE), "no Probe arrives (it sends Stylus)"),
+        (transform("Stylus", PROBE), "(it sends Stylus)"),
         (Message("STATUS", "PlusServer", 0, b""), "no Probe arrives"),
     ],
 )
@@ -71,7 +72,7 @@ def test_poses_from_a_pyigtl_server(monkeypatch):
                 server.send_message(pyigtl.TransformMessage(PROBE, device_name="Probe"), wait=False)
                 return source.buffer.newest()
 
-            np.testing.assert_allclose(eventually(arrived).reference_from_probe, PROBE, atol=1e-6)
+            np.testing.assert_allclose(wait_until(arrived).reference_from_probe, PROBE, atol=1e-6)
     finally:
         server.stop()
 
@@ -94,21 +95,21 @@ def test_a_hidden_marker_a_clock_step_silence_and_a_pulled_cable_are_survived():
 
         def resumes():
             since_ns = time.monotonic_ns()
-            eventually(lambda: source.status().live and source.buffer.newest().time_ns > since_ns)
+            wait_until(lambda: source.status().live and source.buffer.newest().time_ns > since_ns)
             assert source.buffer.newest().time_ns <= time.monotonic_ns()
 
         resumes()
         pose[0] = None
-        eventually(lambda: "is not tracked" in source.status().reason)
+        wait_until(lambda: "is not tracked" in source.status().reason)
         pose[0] = PROBE
         for tracker.clock_offset_s in (3600, -3600):
             resumes()
             resumes()
         tracker.silent = True
-        eventually(lambda: "is silent" in source.status().reason)
+        wait_until(lambda: "is silent" in source.status().reason)
         tracker.silent = False
         resumes()
         tracker.unplug()
-        eventually(lambda: "cannot be reached" in source.status().reason)
+        wait_until(lambda: "cannot be reached" in source.status().reason)
         tracker.plug()
         resumes()

@@ -11,7 +11,8 @@ from livecbct.calibration.geometry.rigid import rigid
 from livecbct.drivers.igtl.output import BLANK_HU, SLICE_NAME, STATE_NAME, SliceOutput
 from livecbct.drivers.igtl.server import MAX_PEERS
 from livecbct.drivers.igtl.settings import OutputSettings
-from support.devices import eventually, running
+from support.devices import running
+from support.waiting import wait_until
 
 SLICE = np.random.default_rng(0).integers(-1000, 2000, (300, 400), np.int16)
 LPS_FROM_PIXEL = rigid((0.4, -0.7, 0.2), (12, -34, 56)) @ np.diag([0.3, 0.5, 1, 1])
@@ -45,7 +46,7 @@ class Viewer:
                 self.shown[message.device_name] = message
             return self.shown[STATE_NAME].string.startswith(state)
 
-        eventually(seen)
+        wait_until(seen)
         return self.shown[SLICE_NAME].image
 
 
@@ -62,7 +63,7 @@ def test_a_pyigtl_client_gets_each_pixel_at_its_place_in_ras(output):
         return message if message and message.image.size > 4 else None
 
     try:
-        message = eventually(received)
+        message = wait_until(received)
     finally:
         client.stop()
     np.testing.assert_array_equal(message.image, SLICE[None])
@@ -98,7 +99,7 @@ def test_a_stalled_peer_is_cut_off_and_delays_nobody(output):
             viewer.until("DEFORMED", deformed(output))
             return stalled.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
 
-        assert eventually(cut_off)
+        assert wait_until(cut_off)
 
 
 def test_only_named_peers_get_anything():

@@ -12,13 +12,17 @@ from livecbct.drivers.video.file import read_video
 from livecbct.drivers.video.settings import FileSettings, PipeSettings, V4l2Settings
 from livecbct.drivers.video.source import video_source
 from livecbct.errors import DeviceError, InputError
-from support.devices import MS, eventually, running
+from livecbct.runtime import Registrar
+from livecbct.runtime.inference.selftest import known_press
+from livecbct.runtime.step import ScreenReader
+from support.devices import MS, running
+from support.waiting import wait_until
 
 SCENE = np.arange(32 * 48).reshape(32, 48).astype(np.uint8)
 
 
 def yuyv(luma):
-    return np.dstack([np.round(luma).astype(np.uint8), np.full_like(SCENE, 128)])
+    return np.dstack([np.round(luma).astype(np.uint8), np.full(luma.shape, 128, np.uint8)])
 
 
 def card_settings(device="unused", **table):
@@ -38,6 +42,25 @@ def card_settings(device="unused", **table):
 def test_every_pixel_format_gives_the_same_picture(table, raw):
     screen = v4l2.to_screen(raw, card_settings(**table))
     assert np.abs(np.atleast_3d(screen).astype(int) - SCENE[..., None]).max() <= 1
+
+
+def test_yuyv_bgr_and_grey_give_the_same_field():
+    registrar, (moving, target, _) = Registrar("uscorunet"), known_press(256, 256)
+
+    def field_px(pixel_format, encode):
+        settings = card_settings(pixel_format=pixel_format, width_px=256, height_px=256)
+        screens = [v4l2.to_screen(encode(grey), settings) for grey in (moving, target)]
+        return registrar.register(*(ScreenReader().read(s).ultrasound for s in screens)).field_px
+
+    expected = field_px("GREY", lambda grey: grey)
+    assert np.abs(expected).max() > 1
+    np.testing.assert_array_equal(field_px("BGR3", lambda grey: np.dstack([grey] * 3)), expected)
+    from_yuyv = field_px("YUYV", lambda grey: yuyv(16 + grey * (219 / 255)))
+    assert np.linalg.norm(from_yuyv - expected, axis=-1).mean() < 0.05
+
+
+def test_a_short_buffer_is_no_picture():
+    assert v4l2.to_screen(yuyv(SCENE)[:-1], card_settings()) is None
 
 
 class Card:
@@ -131,7 +154,7 @@ def test_a_file_gives_every_frame_with_its_time(clip):
 def test_a_file_is_paced_and_its_end_is_reported_not_looped(clip):
     start_ns = time.monotonic_ns()
     with running(video_source(FileSettings(kind="file", path=clip))) as source:
-        eventually(lambda: source.status().reason == "video: the file has ended")
+        wait_until(lambda: source.status().reason == "video: the file has ended")
         assert start_ns + 200 * MS <= source.take(0).time_ns <= time.monotonic_ns()
         assert source.status().received == 6
 
@@ -161,7 +184,7 @@ def piped(tmp_path):
                 raise
 
     with running(video_source(PipeSettings(kind="pipe", path=path))) as source:
-        yield source, lambda: eventually(plug)
+        yield source, lambda: wait_until(plug)
 
 
 def test_a_pipe_pulled_in_mid_frame_gives_no_torn_picture_and_can_be_replugged(piped):
@@ -171,7 +194,7 @@ def test_a_pipe_pulled_in_mid_frame_gives_no_torn_picture_and_can_be_replugged(p
             pipe.write(bytes([byte]))
         np.testing.assert_array_equal(source.take(20).image, SCENE)
         pipe.write(y4m.encode_frame(SCENE)[:700])
-    eventually(lambda: "closed it" in source.status().reason)
+    wait_until(lambda: "closed it" in source.status().reason)
     assert source.take(0) is None
     with plug() as pipe:
         pipe.write(y4m.stream_header(32, 48, 30) + y4m.encode_frame(SCENE.T, stamp_ns=5))
@@ -200,4 +223,4 @@ def test_a_pipe_with_something_else_says_so(piped, content, cause):
     source, plug = piped
     with plug() as pipe:
         pipe.write(content)
-        eventually(lambda: cause in source.status().reason)
+        wait_until(lambda: cause in source.status().reason)
