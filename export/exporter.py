@@ -1,14 +1,12 @@
 """A checkpoint to one ONNX file that meets the contract and has been checked against PyTorch."""
 
 import io
-import tempfile
 import warnings
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import onnx
-import onnxruntime
 import torch
 from torch import Tensor, nn
 
@@ -17,7 +15,7 @@ from ..arrays import Array
 from ..errors import InputError
 from ..files import write_atomically
 from ..runtime.inference.contract import Metadata, Model, feed, self_test_inputs, signature
-from ..runtime.inference.cpu import open_session
+from ..runtime.inference.cpu import fold_constants
 from ..runtime.inference.graph import Arrays
 from ..runtime.inference.selftest import TOLERANCE_PX, SelfTest
 from ..runtime.inference.settings import InferenceSettings
@@ -106,14 +104,7 @@ def _trace(deployed: Deployed, inputs: Arrays, outputs: list[str]) -> bytes:
 
 def _simplified(content: bytes) -> onnx.ModelProto:
     """Fold constants and shapes, and keep one copy of each constant."""
-    options = onnxruntime.SessionOptions()
-    # Only this level keeps to standard operators.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    with tempfile.TemporaryDirectory() as folder:
-        options.optimized_model_filepath = str(Path(folder) / "folded.onnx")
-        open_session(content, options)
-        folded = onnx.load(options.optimized_model_filepath).graph
-
+    folded = onnx.load_model_from_string(fold_constants(content)).graph
     first: dict[object, onnx.TensorProto] = {}
     names = {}
     for tensor in folded.initializer:

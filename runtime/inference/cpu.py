@@ -1,6 +1,8 @@
-"""The onnxruntime backend."""
+"""The onnxruntime backend. Import onnxruntime through this package, which turns off telemetry."""
 
 import os
+import tempfile
+from pathlib import Path
 
 import onnxruntime
 
@@ -27,6 +29,16 @@ def open_session(
         return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # Its errors share no narrower base.
         raise InputError(f"onnxruntime refuses the graph: {error}") from error
+
+
+def fold_constants(content: bytes) -> bytes:
+    options = onnxruntime.SessionOptions()
+    # Only this level keeps to standard operators.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    with tempfile.TemporaryDirectory() as folder:
+        options.optimized_model_filepath = str(Path(folder, "folded.onnx"))
+        open_session(content, options)
+        return Path(folder, "folded.onnx").read_bytes()
 
 
 class CpuRunner:

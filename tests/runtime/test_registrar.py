@@ -70,11 +70,12 @@ def test_bad_input_is_refused(models, moving, forces_n, message):
         models["padreg"].register(moving, TARGET, forces_n)
 
 
-def test_registrar_does_not_import_pytorch():
-    code = (
-        "import sys, livecbct.runtime as r; r.Registrar('padreg'); sys.exit('torch' in sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
+def test_registrar_needs_no_pytorch_and_leaves_no_telemetry(tmp_path):
+    code = "import sys, livecbct.runtime as r; r.Registrar(); sys.exit('torch' in sys.modules)"
+    # A bare environment, since this process has already turned telemetry off in its own.
+    homes = dict.fromkeys(("HOME", "TMPDIR"), str(tmp_path))
+    subprocess.run([sys.executable, "-c", code], check=True, env=homes)
+    assert not list(tmp_path.iterdir())
 
 
 def registered(folder, images, **options):

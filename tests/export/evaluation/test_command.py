@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
+from livecbct.calibration.geometry.fields import warp
 from livecbct.drivers.sequence import write_sequence
 from livecbct.errors import InputError
 from livecbct.export.evaluation.command import evaluate
@@ -49,3 +50,25 @@ def test_users_clip(clip, capsys, monkeypatch, known_warps):
 def test_short_clip_is_refused(clip):
     with pytest.raises(InputError, match="lower --gap"):
         evaluate([clip], gap=12)
+
+
+def test_mus_v_is_scored_on_its_validation_pairs(tmp_path, monkeypatch):
+    monkeypatch.setattr("livecbct.export.evaluation.command.MAX_PICTURES", 0)
+    moving, target, truth_px = known_press(256, 256)
+    vessel = cv2.circle(np.zeros_like(moving), (128, 150), 20, (2,), -1)
+    names = [f"202401011200000_00{number}.png" for number in (1, 2)]
+    masks = vessel, warp(vessel, truth_px, cv2.INTER_NEAREST)
+    for folder, images in (("video", (moving, target)), ("annotations", masks), ("force", ())):
+        (tmp_path / folder).mkdir()
+        for name, image in zip(names, images, strict=False):
+            cv2.imwrite(str(tmp_path / folder / name), image)
+    (tmp_path / "force/202401011200000.txt").write_text("0 0 -2\n0 0 -5\n")
+    (tmp_path / "video/input_valid_fg.txt").write_text(" ".join(names))
+    (tmp_path / "video/input_train_fg.txt").write_text(f"{names[0]} {names[0]}")
+    evaluate([tmp_path], ["padreg"], tmp_path, b_spline=False)
+    group = json.loads((tmp_path / "evaluation.json").read_text())["groups"][
+        "force change 2 to 4 N"
+    ]
+    assert group["pairs"] == 1
+    assert group["methods"]["padreg"]["dice"] > 0.95 > group["methods"]["no motion"]["dice"]
+    assert group["methods"]["padreg"]["discrepancy_percent"] < 5
