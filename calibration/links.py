@@ -13,6 +13,7 @@ from .geometry.fan import Fan, Ruler
 from .geometry.rigid import checked_rigid
 
 MAX_LAG_S = 1.0
+PRESET_NAME = r"[\w.-]{1,40}"
 # From 70 MHz probes to deep abdominal scans on a small video. Metres for mm fall far below.
 _PIXEL_RANGE_MM = (0.005, 2.0)
 
@@ -85,7 +86,7 @@ class Link(Settings):
 class Preset(Link):
     """One depth setting of one probe."""
 
-    name: str = Field(default="default", pattern=r"^[\w.-]{1,40}$")
+    name: str = Field(default="default", pattern=f"^{PRESET_NAME}$")
     screen_size_px: tuple[int, int]
     """Width and height of the video. At any other size the preset is wrong."""
     fan: Fan

@@ -18,7 +18,7 @@ _ON_EDGE_PX = 2.0
 
 
 def find_fan(screens: Array) -> Fan:
-    """From a stack of grey or BGR screens. One is enough if tissue fills it; a moving probe helps."""
+    """From a stack of grey or BGR screens. One is enough if tissue fills it."""
     lit = _ultrasound_region(screens)
     rows = np.flatnonzero(lit.any(axis=1))
     width = lit.shape[1]

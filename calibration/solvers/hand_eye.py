@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from ...arrays import Array
 from ...errors import InputError
 from ..geometry.rigid import rigid
-from .pose_pairing import clock_offset_s, poses_at
+from .pose_pairing import clock_offset_s
 from .streams import Poses, Stream, held_out, least_swing_deg, nearest_rotation, robust_weights
 
 _MIN_PAIRS = 6
@@ -95,7 +95,7 @@ def _pair(hand: Poses, eye: Poses) -> tuple[HandsAt, Array, float | None]:
 
     def hands_at(offset_s: float) -> Array:
         # A pair that the last few milliseconds push into a gap keeps its first pose.
-        moved = poses_at(hands, times_s + offset_s)
+        moved = hands.poses_at(times_s + offset_s)
         return np.where(np.isnan(moved), first, moved)
 
     return hands_at, eyes.values[np.searchsorted(eyes.times_s, times_s)], offset_s

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...errors import InputError
+from ..geometry.rigid import transform_points
 from ..links import checked_image_plane
 from .streams import robust_weights
 from .wire_finding import cross_section_mm, find_dots, match_wires
@@ -22,6 +23,9 @@ _MIN_SPREAD_MM = 1.5
 class Sighting:
     """The wires in one frame, under each labelling that fits them."""
 
+    frame: int
+    dots_px: Array
+    """Every wire's (x, y)."""
     middles_px: Array
     """[labelling, N, xy]"""
     middles_probe_mm: Array
@@ -36,10 +40,10 @@ def sight_wires(images: Array, probe_from_phantom: Array, wires_mm: Array) -> li
         raise InputError("the phantom definition has no NWire pattern")
     corners_mm, section_mm = _diagonal_corners_mm(wires_mm), cross_section_mm(wires_mm)
     sightings = []
-    for image, pose in zip(images, probe_from_phantom, strict=True):
+    for frame, (image, pose) in enumerate(zip(images, probe_from_phantom, strict=True)):
         if np.isnan(pose).any():
             continue
-        dots_px = match_wires(*find_dots(image), section_mm)
+        dots_px = match_wires(*find_dots(np.ascontiguousarray(image)), section_mm)
         if not len(dots_px):
             continue
         first, middle, last = dots_px.transpose(2, 0, 1, 3)
@@ -47,7 +51,8 @@ def sight_wires(images: Array, probe_from_phantom: Array, wires_mm: Array) -> li
         share = np.sum((middle - first) * span, axis=2) / np.sum(span * span, axis=2)
         in_phantom_mm = corners_mm[:, 0] + share[..., None] * (corners_mm[:, 1] - corners_mm[:, 0])
         upright = (span[:, 0, 0] > 0) + 2 * (middle[:, -1, 1] > middle[:, 0, 1])
-        sightings.append(Sighting(middle, in_phantom_mm @ pose[:3, :3].T + pose[:3, 3], upright))
+        in_probe_mm = transform_points(pose, in_phantom_mm)
+        sightings.append(Sighting(frame, dots_px[0].reshape(-1, 2), middle, in_probe_mm, upright))
     if len(sightings) < _MIN_FRAMES:
         raise InputError(
             f"all {3 * len(wires_mm)} wires are seen, with a pose, in only {len(sightings)} of "
@@ -96,11 +101,16 @@ def fit_probe(sightings: list[Sighting]) -> Array:
             plane = _solve(pixels, in_probe_mm)[0]
             fits.append(_solve(*_labelled(plane, sightings)))
     plane = min(fits, key=lambda fit: fit[1])[0]
-    pixels, _ = _labelled(plane, sightings)
     normal = np.cross(plane[0], plane[1])
-    matrix = checked_image_plane(np.vstack((np.insert(plane, 2, normal, axis=0).T, (0, 0, 0, 1))))
-    in_plane_mm = pixels.reshape(-1, 2) * np.linalg.norm(plane[:2], axis=1)
-    if np.sqrt(max(np.linalg.eigvalsh(np.cov(in_plane_mm.T))[0], 0)) < _MIN_SPREAD_MM:
+    return np.vstack((np.insert(plane, 2, normal, axis=0).T, (0, 0, 0, 1)))
+
+
+def checked(probe_from_pixel: Array, sightings: list[Sighting]) -> Array:
+    """Refuse a fit that has a small error and is still no calibration."""
+    pixels = np.vstack([sighting.middles_px[0] for sighting in sightings])
+    in_plane_mm = pixels * np.linalg.norm(probe_from_pixel[:3, :2], axis=0)
+    matrix = checked_image_plane(probe_from_pixel)
+    if np.linalg.eigvalsh(np.cov(in_plane_mm.T))[0] < _MIN_SPREAD_MM**2:
         raise InputError("the middle wires lie along one line of the image; move the probe more")
     return matrix
 

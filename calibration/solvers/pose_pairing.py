@@ -6,20 +6,12 @@ from scipy.signal import correlate
 
 from ...arrays import Array
 from ...errors import InputError
-from .streams import Stream, nearest_rotation
+from .streams import Stream
 
 _STEP_S = 0.02
 _TURN_WINDOW_S = 0.2
 _MAX_DURATION_S = 4 * 3600
 _MIN_CORRELATION = 0.6
-
-
-def poses_at(poses: Stream, times_s: Array) -> Array:
-    """Rigid poses between the samples; NaN in gaps."""
-    between = poses.at(times_s)
-    seen = np.isfinite(between[:, 0, 0])
-    between[seen, :3, :3] = nearest_rotation(between[seen, :3, :3])
-    return between
 
 
 def clock_offset_s(hand: Stream, eye: Stream) -> float:

@@ -28,7 +28,7 @@ class WeightFit:
     sensor_from_probe: Array
     """3x3."""
     uncorrected_n: Array
-    """At each tilt, the size of the reading less the bias."""
+    """At each tilt, the size of the reading less the mean reading."""
     held_out_n: Array
     """At each tilt, the force that is left by a fit to other tilts."""
     any_tilt_uncertainty_n: float
@@ -62,14 +62,14 @@ def fit_weight(rotations: Array, forces_n: Array) -> WeightFit:
         bias_n=best[6:],
         weight_n=best[3:6],
         sensor_from_probe=Rotation.from_rotvec(best[:3]).as_matrix(),
-        uncorrected_n=np.linalg.norm(forces_n - best[6:], axis=1),
+        uncorrected_n=np.linalg.norm(forces_n - forces_n.mean(axis=0), axis=1),
         held_out_n=held_out_n,
         any_tilt_uncertainty_n=float(np.sqrt((_FOLDS - 1) * np.var(predictions, 0).sum(1).max())),
     )
 
 
 def _by_tilt(rotations: Array, forces_n: Array) -> tuple[Array, Array, Array]:
-    """The means of samples at like orientations. The model is linear in both, so nothing is lost."""
+    """Means over like orientations. The model is linear in both, so nothing is lost."""
     flat = rotations.reshape(-1, 9)
     groups = []
     left = np.arange(len(flat))
@@ -108,8 +108,10 @@ def _polish(start: Array, rotations: Array, forces_n: Array, counts: Array) -> A
     return np.asarray(least_squares(misses, start, loss="soft_l1", f_scale=0.05).x)
 
 
-def press_axis(contact_n: Array) -> Array:
-    """The direction of straight pushes on the probe's face, from (N, 3) compensated readings."""
+def pushed_direction(forces_n: Array) -> Array:
+    """The way that (N, 3) readings move under straight pushes. They start in air."""
+    forces_n = forces_n[np.isfinite(forces_n).all(axis=1)]
+    contact_n = forces_n - np.median(forces_n[: 1 + len(forces_n) // 20], axis=0)
     sizes_n = np.linalg.norm(contact_n, axis=1)
     firm_n = contact_n[sizes_n > max(2.0, np.percentile(sizes_n, 95) / 2)]
     if not len(firm_n):

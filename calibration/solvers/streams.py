@@ -70,6 +70,13 @@ class Stream:
         between = before + share[:, None] * (self._values[after] - before)
         return np.asarray(between.reshape(-1, *self._shape))
 
+    def poses_at(self, times_s: Array) -> Array:
+        """As `at`, for a stream of poses, which stay rigid."""
+        between = self.at(times_s)
+        seen = np.isfinite(between[:, 0, 0])
+        between[seen, :3, :3] = nearest_rotation(between[seen, :3, :3])
+        return between
+
 
 def nearest_rotation(matrices: Array) -> Array:
     """The rotation closest to each (..., 3, 3) matrix."""
@@ -85,7 +92,7 @@ def least_swing_deg(rotations: Array) -> float:
 
 
 def held_out(count: int, blocks: int = 12) -> Array:
-    """Every third block. Neighbouring samples share their errors, so whole blocks are kept apart."""
+    """Every third block. Neighbours share their errors, so whole blocks are kept apart."""
     return np.asarray(np.arange(count) * min(blocks, count) // count % 3 == 1)
 
 

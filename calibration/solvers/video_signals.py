@@ -1,5 +1,7 @@
 """One number a frame that follows the probe's motion, for temporal calibration."""
 
+from itertools import pairwise
+
 import cv2
 import numpy as np
 
@@ -65,6 +67,6 @@ def compression_px(images: Array) -> Array:
     tissue, small = view(moving.view(np.uint8)) > 0, [view(image) for image in images]
     steps = [
         -flow.calc(before, after, None)[tissue, 1].mean()  # type: ignore[call-overload,unused-ignore]
-        for before, after in zip(small, small[1:], strict=False)
+        for before, after in pairwise(small)
     ]
     return np.cumsum([0.0, *steps]) * height / _FLOW_SIDE_PX
