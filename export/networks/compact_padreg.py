@@ -18,7 +18,7 @@ class CompactPADReg(nn.Module):
     def __init__(self, physics: Physics) -> None:
         super().__init__()
         self.physics = physics
-        self.backbone = CompactUSCorUNet(refinements=1)
+        self.backbone = CompactUSCorUNet()
         self.fusion = ForceFusion(COARSE_CHANNELS, physics)
         self.law = ForceLaw(physics)
         self.typical_strain = nn.Parameter(torch.tensor(0.12))

@@ -9,8 +9,6 @@ from torch import Tensor, nn
 from ...arrays import Array
 from .compact_grids import constant, separable, size_of
 
-_ITERATIONS = 3
-
 
 @cache
 def _beam_modes(count: int) -> tuple[Array, Array, Array]:
@@ -39,8 +37,9 @@ class ElasticPrior(nn.Module):
     alternate a 2x2 solve in each cell with a filter on the beam modes; they cannot diverge.
     """
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, iterations: int) -> None:
         super().__init__()
+        self.iterations = iterations
         self.log_moduli = nn.Linear(channels, 12)
         nn.init.zeros_(self.log_moduli.weight)
         nn.init.zeros_(self.log_moduli.bias)
@@ -65,7 +64,7 @@ class ElasticPrior(nn.Module):
 
         smooth_px = anchor_px = field_px
         offset = pull - field_px
-        for _ in range(_ITERATIONS):
+        for _ in range(self.iterations):
             load = offset + 2 * smooth_px - anchor_px
             step_px = own * load if other is None else own * load - other * _swapped(load)
             anchor_px = anchor_px + field_px + step_px - smooth_px

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .compact_band import FILTERS, Band
 from .compact_grids import blur, resample, size_of, warp
 from .compact_stages import (
     CELL_PX,
     STATE,
-    Bands,
     MatchStage,
     RefineStage,
     convolution,
@@ -32,16 +32,22 @@ def _normalised(grey: Tensor) -> Tensor:
     return torch.cat((centred / spread, detail * blur(scale, 0.6, size)), 1)
 
 
+def _halved(image: Tensor) -> Tensor:
+    return functional.avg_pool2d(image, 2)
+
+
 def _unit(features: Tensor) -> Tensor:
-    return features * ((features * features).sum(1, keepdim=True) + 1e-3).rsqrt()
+    # onnxruntime sums over channels five times faster as a product than as a reduction.
+    squares = features.new_ones(1, int(features.shape[1])) @ (features * features).flatten(2)
+    return features * (squares + 1e-3).rsqrt().reshape(-1, 1, *size_of(features))
 
 
 class CompactUSCorUNet(nn.Module):
     """Takes (N, 1, H, W) images in 0..1, of any size from 64; finds motion of up to about 64 px."""
 
-    def __init__(self, refinements: int = 2) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.quarter = convolution(2, 16, 8, 4)
+        self.quarter = convolution(2, 16, 4, 2)
         self.eighth = nn.Sequential(
             convolution(16, 32, 4, 2), nn.ReLU(), convolution(32, 32), nn.ReLU()
         )
@@ -51,13 +57,14 @@ class CompactUSCorUNet(nn.Module):
             convolution(COARSE_CHANNELS, COARSE_CHANNELS),
         )
         self.middle_keys = convolution(32, 32, 1)
-        self.fine_keys = convolution(16, 32)
+        self.fine_keys = convolution(16, 16)
         self.coarse = MatchStage(4, COARSE_PX, COARSE_CHANNELS, 64, (1, 2, 4, 1))
         self.carry = convolution(64, 16, 1)
         self.middle = MatchStage(3, CELL_PX, 32 + 16, STATE, (1, 2, 4, 8))
         self.fine = MatchStage(2, CELL_PX // 2, STATE, STATE, (1, 3, 1))
-        self.bands = Bands()
-        self.refiners = nn.ModuleList(RefineStage((1, 3)) for _ in range(refinements))
+        self.half_band, self.full_band = Band(shrink=2, size=8), Band(shrink=1, size=6)
+        self.half_step = RefineStage(FILTERS, (1, 3))
+        self.full_step = RefineStage(2 * FILTERS, (1, 3))
 
     def _quarter(self, image: Tensor) -> Tensor:
         return functional.relu(self.quarter(image.contiguous(memory_format=torch.channels_last)))
@@ -82,12 +89,13 @@ class CompactUSCorUNet(nn.Module):
 
         with full_precision(target):
             moving, target = _normalised(moving), _normalised(target)
+            moving_half, target_half = _halved(moving), _halved(target)
             if start_px is None:
-                seen = moving
+                seen = moving_half
                 field_px = target.new_zeros(target.shape[0], 2, cells[0] // 2, cells[1] // 2)
             else:
-                seen, field_px = pulled(moving, start_px), start_px
-        quarter = self._quarter(target)
+                seen, field_px = pulled(moving_half, start_px), start_px
+        quarter = self._quarter(target_half)
         moving_eighth, eighth = self.eighth(self._quarter(seen)), self.eighth(quarter)
         sixteenth = self.sixteenth(eighth)
         keys = _unit(sixteenth), _unit(self.sixteenth(moving_eighth))
@@ -106,18 +114,26 @@ class CompactUSCorUNet(nn.Module):
 
         # From here the image itself is warped, so that strain no longer distorts its features.
         sparse = functional.conv2d(quarter, self.fine_keys.weight, self.fine_keys.bias, 2, 1)
-        dense = self.fine_keys(self._quarter(pulled(moving, field_px)))
+        dense = self.fine_keys(self._quarter(pulled(moving_half, field_px)))
         field_px, state = self.fine(field_px, state, _unit(sparse), _unit(dense))
         fields_px.append(field_px)
 
         with full_precision(target):
-            slopes, structure = self.bands.describe(target)
-        for refiner in self.refiners:
-            with full_precision(target):
-                mismatch = self.bands.compare(target - pulled(moving, field_px), slopes)
-            field_px, state = refiner(field_px, state, structure, mismatch)
-            fields_px.append(field_px)
-        return fields_px
+            half_slopes, structure = self.half_band.describe(target_half)
+            difference = target_half - pulled(moving_half, field_px)
+            mismatch = self.half_band.compare(difference, half_slopes)
+        field_px, state = self.half_step(field_px, state, structure, mismatch)
+        fields_px.append(field_px)
+
+        with full_precision(target):
+            slopes, full_structure = self.full_band.describe(target)
+            difference = target - pulled(moving, field_px)
+            mismatches = (
+                self.half_band.compare(_halved(difference), half_slopes),
+                self.full_band.compare(difference, slopes),
+            )
+        evidence = torch.cat((structure, full_structure), 2), torch.cat(mismatches, 2)
+        return [*fields_px, self.full_step(field_px, state, *evidence)[0]]
 
     def forward(self, moving: Tensor, target: Tensor) -> Tensor:
         return at_full_size(lambda *pair: self.stages(*pair)[-1], moving, target)

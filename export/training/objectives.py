@@ -11,7 +11,7 @@ from torch.nn import functional
 from ...errors import InputError
 from ..networks.compact_grids import warp
 from . import losses
-from .data.clips import Clip
+from .data.clip import Clip
 from .data.noise import SIZE, Rng
 from .data.real_pairs import PressedPairs, TaughtPairs
 from .data.simulator import KnownPair, Simulator
@@ -48,7 +48,7 @@ class USCorUNetObjective:
 
     def __init__(self, recipe: Recipe, clips: Sequence[Clip], teacher: Teacher) -> None:
         self._recipe = recipe
-        self._simulator = Simulator(clips, press_only=recipe.regime == "probe")
+        self._simulator = Simulator(clips, recipe.regime)
         self._real = TaughtPairs(clips, teacher, recipe.seed)
         if not (recipe.simulated_per_step or (recipe.real_per_step and self._real)):
             raise InputError("nothing to train on: give clips of three frames or more")
@@ -92,7 +92,7 @@ class USCorUNetObjective:
         confidence: Tensor,
     ) -> Terms:
         weights, field_px, size = self._recipe.losses, fields_px[-1], (SIZE, SIZE)
-        # Half size drops the speckle, which real pairs do not share, and three quarters of the cost.
+        # Half size drops the speckle, which real pairs do not share, and most of the cost.
         moving_half, target_half = (functional.avg_pool2d(image, 2) for image in (moving, target))
         warped = warp(moving_half, field_px, size, "border")
         round_trips = [
@@ -120,7 +120,7 @@ class PADRegObjective:
 
     def __init__(self, recipe: Recipe, clips: Sequence[Clip]) -> None:
         self._recipe = recipe
-        self._simulator = Simulator(clips, press_only=True)
+        self._simulator = Simulator(clips, "probe")
         self._real = PressedPairs(clips)
         if not (recipe.simulated_per_step or (recipe.real_per_step and self._real)):
             raise InputError("nothing to train on: PADReg needs clips with force")

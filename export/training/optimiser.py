@@ -32,7 +32,7 @@ class Optimiser:
         ]
 
     def step(self, learning_rate: float) -> bool:
-        """Apply and clear the gradients. Returns False, changing nothing, if they are not finite."""
+        """Apply and clear the gradients. If they are not finite, change nothing and say False."""
         finite = bool(
             nn.utils.clip_grad_norm_(self._all, _LARGEST_GRADIENT, foreach=True).isfinite()
         )

@@ -1,31 +1,23 @@
 """Everything that decides a training run. It is stored with the weights."""
 
-from typing import Literal
+from typing import Any
 
 from pydantic import Field
 
 from ...runtime.inference.contract import Form, Kind
 from ...settings import Settings
-
-Regime = Literal["any", "probe", "external"]
+from ..networks.force_law import Physics
+from .data.motion import Regime
 
 
 class LossWeights(Settings):
-    """The terms on real pairs, beside a weight of one on known fields."""
+    """USCorUNet's terms on real pairs, beside a weight of one on known fields."""
 
-    distillation: float = Field(ge=0)
-    photometric: float = Field(ge=0)
-    smoothness: float = Field(ge=0)
-    folding: float = Field(ge=0)
-    inverse: float = Field(ge=0)
-
-
-LOSSES = {
-    "paper": LossWeights(distillation=1, photometric=0.2, smoothness=0.05, folding=0.05, inverse=0),
-    "consistent": LossWeights(
-        distillation=0.03, photometric=25, smoothness=0.3, folding=10, inverse=0.3
-    ),
-}
+    distillation: float = Field(0.03, ge=0)
+    photometric: float = Field(25, ge=0)
+    smoothness: float = Field(0.3, ge=0)
+    folding: float = Field(10, ge=0)
+    inverse: float = Field(0.3, ge=0)
 
 
 class Recipe(Settings):
@@ -36,5 +28,15 @@ class Recipe(Settings):
     real_per_step: int = Field(1, ge=0, le=1024)
     learning_rate: float = Field(2e-3, gt=0)
     regime: Regime = "any"
-    losses: LossWeights = LOSSES["consistent"]
+    losses: LossWeights = LossWeights()
+    physics: Physics = Physics()
     seed: int = Field(0, ge=0)
+
+
+PAPER: dict[str, Any] = {
+    "simulated_per_step": 0,
+    "real_per_step": 4,
+    "losses": LossWeights(
+        distillation=1, photometric=0.2, smoothness=0.05, folding=0.05, inverse=0
+    ),
+}

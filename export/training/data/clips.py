@@ -1,45 +1,26 @@
-"""Reading training and evaluation data: videos, PLUS sequences, volumes, recordings, Mus-V."""
+"""Finding and reading real data: videos, PLUS sequences, our recordings and Mus-V."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from ....arrays import Array
+from ....drivers.recording.reader import Recording, ultrasound_of
 from ....drivers.sequence import read_sequence
 from ....drivers.video.file import read_video
 from ....errors import InputError
-from .noise import SIZE, blurred, resized
+from .clip import MAX_FRAMES, Clip, stacked
+from .musv import Split, is_musv, read_musv
 
-_VIDEOS = (".mp4", ".mov", ".mpeg", ".mpg", ".avi", ".mkv", ".m4v", ".webm", ".wmv")
+__all__ = ["Clip", "read_clips"]
 
-
-@dataclass(frozen=True)
-class Clip:
-    """uint8 frames, (N, SIZE, SIZE), with each one's pressing force and labels if known.
-
-    Where `is_motion` is false the frames are slices through space: textures, but not pairs.
-    """
-
-    name: str
-    frames: Array
-    forces_n: Array | None = None
-    masks: Array | None = None
-    is_motion: bool = True
-
-
-def clip_weights(clips: Sequence[Clip]) -> Array:
-    """How often to draw from each clip: by its share of visible detail, so dark ones count less."""
-    frames = [clip.frames[len(clip.frames) // 2].astype(np.float32) for clip in clips]
-    detail = np.array([(np.abs(frame - blurred(frame, 3)) > 3).mean() + 0.02 for frame in frames])
-    return np.asarray(detail / detail.sum())
-
-
-def _stacked(images: Iterable[Array]) -> Array:
-    greys = (cv2.cvtColor(i, cv2.COLOR_BGR2GRAY) if i.ndim == 3 else i for i in images)
-    return np.array([resized(grey, SIZE) for grey in greys])
+_VIDEOS = (".mp4", ".mov", ".mpeg", ".mpg", ".avi", ".mkv", ".m4v", ".webm", ".wmv", ".y4m")
+# In a folder, a plain .mha may well be a volume; PLUS marks its sequences.
+_SEQUENCES = tuple(f".{mark}.{end}" for mark in ("igs", "seq") for end in ("mha", "mhd", "nrrd"))
+_MAX_TOTAL_FRAMES = 2 * MAX_FRAMES
 
 
 def _trimmed(images: Array) -> Array:
@@ -48,21 +29,59 @@ def _trimmed(images: Array) -> Array:
     return images[:, top : top + height, left : left + width] if width else images
 
 
-def _read_file(path: Path) -> Iterator[Clip]:
+def _from_recording(path: Path) -> Iterator[Clip]:
+    """A clip for each stretch of good frames at one depth."""
+    frames = Recording(path).frames()
+    for (fault, *_), run in groupby(frames, lambda f: (f.fault, f.preset, f.layout, f.fan_json)):
+        if fault:
+            continue
+        seen = [
+            (stacked([ultrasound_of(f)])[0], f.force_n if f.HasField("force_n") else np.nan)
+            for f in run
+        ]
+        images, forces_n = (np.array(column) for column in zip(*seen, strict=True))
+        yield Clip(path.name, images, forces_n if np.isfinite(forces_n).any() else None)
+
+
+def _from_file(path: Path, named: bool) -> Iterator[Clip]:
     name = path.name.lower()
     if name.endswith(_VIDEOS):
-        yield Clip(path.name, _stacked(image for _, image in read_video(path)))
-    elif name.endswith((".igs.mha", ".igs.nrrd")):
+        yield Clip(path.name, stacked(image for _, image in read_video(path)))
+    elif name.endswith(".mcap"):
+        yield from _from_recording(path)
+    elif named or name.endswith(_SEQUENCES):
         sequence = read_sequence(path)
-        if sequence.images is not None and sequence.image_ok.any():
-            yield Clip(path.name, _stacked(_trimmed(sequence.images[sequence.image_ok])))
+        if sequence.images is not None:
+            good = sequence.images[sequence.image_ok]
+            yield Clip(path.name, stacked(_trimmed(good) if len(good) else ()))
 
 
-def read_clips(path: Path, exclude: Sequence[str] = ()) -> list[Clip]:
-    """Every clip in a file or under a folder, less files that match an `exclude` pattern."""
-    files = sorted(path.rglob("*")) if path.is_dir() else [path]
-    kept = [file for file in files if not any(file.match(pattern) for pattern in exclude)]
-    clips = [clip for file in kept for clip in _read_file(file)]
+def _walk(path: Path, exclude: Sequence[str], split: Split, named: bool) -> Iterator[Clip]:
+    if not named and (path.name.startswith(".") or any(map(path.match, exclude))):
+        return
+    if not path.is_dir():
+        try:
+            yield from _from_file(path, named)
+        except InputError as error:
+            raise InputError(f"{path.name}: {error}") from error
+    elif is_musv(path):
+        yield from read_musv(path, split)
+    else:
+        for entry in sorted(path.iterdir()):
+            yield from _walk(entry, exclude, split, named=False)
+
+
+def read_clips(path: Path, exclude: Sequence[str] = (), split: Split = "train") -> list[Clip]:
+    """Every clip in a file or under a folder, less what matches an `exclude` pattern."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
+    clips, total = [], 0
+    for clip in _walk(path, exclude, split, named=not any(map(path.match, exclude))):
+        total += len(clip.frames)
+        if total > _MAX_TOTAL_FRAMES:
+            raise InputError(f"{path} is past the limit of {_MAX_TOTAL_FRAMES} frames")
+        if len(clip.frames):
+            clips.append(clip)
     if not clips:
         raise InputError(f"{path} holds no video, PLUS sequence, recording or Mus-V data")
     return clips

@@ -1,6 +1,7 @@
 """Families of tissue motion. Fields are (CELLS, CELLS, 2), in fractions of the picture."""
 
 from collections.abc import Callable
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -19,6 +20,8 @@ from .noise import (
     unit_grid,
 )
 
+# Motion of any cause, from the probe's press alone, or from everything else.
+Regime = Literal["any", "probe", "external"]
 CELLS = 64
 _LEAST_AREA_RATIO = 0.35
 
@@ -106,16 +109,16 @@ def _forces_n(rng: Rng, strain: float) -> tuple[float, float]:
     return (light_n, heavy_n) if strain > 0 else (heavy_n, light_n)
 
 
-def draw_motion(rng: Rng, press_only: bool) -> tuple[Array, tuple[float, float]]:
+def draw_motion(rng: Rng, regime: Regime) -> tuple[Array, tuple[float, float]]:
     """A mix of families that does not fold, and the forces behind its pressed part."""
     severity = rng.uniform(0.4, 1) if rng.random() < 0.55 else log_uniform(rng, 0.02, 0.5)
-    pressed = press_only or rng.random() < 0.6
+    pressed = regime == "probe" or (regime == "any" and rng.random() < 0.6)
     strain = either_sign(rng) * 0.25 * severity * pressed
     field = indentation(rng, strain) if pressed else np.zeros((CELLS, CELLS, 2))
     reach = 0.1 * severity
     if pressed:
         field += swirl(rng, reach * rng.uniform(0, 0.45))
-        reach *= 0.15 if press_only else 0.5
+        reach *= 0.15 if regime == "probe" else 0.5
     for _ in range(rng.poisson(0.5) + (not pressed)):
         field += _FORCELESS[rng.integers(len(_FORCELESS))](rng, reach)
     field = field.astype(np.float32)

@@ -5,17 +5,20 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from ....arrays import Array
 from ....errors import InputError
-from .clips import Clip, clip_weights
+from .clip import Clip, clip_weights
 from .confidence import confidence_map
-from .noise import SIZE, Rng, log_uniform, resized
+from .noise import Rng, log_uniform, resized
 from .simulator import random_view, seen_through
 from .teacher import Teacher, teach
 
 _CELLS = 32
 _LONGEST_GAP = 24
+# Frames further apart than this, in a whole case, are unlikely to show one plane.
+_LONGEST_PRESS = 150
 # A teacher costs more than a training step, so taught pairs are kept and met again.
 _POOL = 4000
 # PADReg's authors train on pairs that differ by more than this.
@@ -33,7 +36,7 @@ class TaughtPair:
 
 class TaughtPairs:
     def __init__(self, clips: Sequence[Clip], teacher: Teacher, seed: int) -> None:
-        self._clips = [clip for clip in clips if clip.is_motion and len(clip.frames) > 2]
+        self._clips = [clip for clip in clips if len(clip.frames) > 2]
         self._weights = clip_weights(self._clips)
         self._teacher, self._seed = teacher, seed
         self._pair = lru_cache(_POOL)(self._make)
@@ -75,12 +78,22 @@ class PressedPair:
     forces_n: tuple[float, float]
 
 
+def _starts(forces_n: Array) -> Array:
+    """The frames that have a partner nearby. Those without force have none."""
+    span = 2 * _LONGEST_PRESS + 1
+    highest_n = maximum_filter1d(np.nan_to_num(forces_n, nan=-np.inf), span)
+    lowest_n = minimum_filter1d(np.nan_to_num(forces_n, nan=np.inf), span)
+    return np.flatnonzero(
+        np.maximum(highest_n - forces_n, forces_n - lowest_n) > LEAST_FORCE_CHANGE_N
+    )
+
+
 class PressedPairs:
     """Frames of one clip under clearly different, measured forces."""
 
     def __init__(self, clips: Sequence[Clip]) -> None:
         forced = [(clip.frames, clip.forces_n) for clip in clips if clip.forces_n is not None]
-        self._clips = [(frames, n) for frames, n in forced if np.ptp(n) > LEAST_FORCE_CHANGE_N]
+        self._clips = [pair for pair in forced if len(_starts(pair[1]))]
         if forced and not self._clips:
             raise InputError(f"no clip's force varies by more than {LEAST_FORCE_CHANGE_N:g} N")
 
@@ -89,8 +102,9 @@ class PressedPairs:
 
     def draw(self, rng: Rng) -> PressedPair:
         frames, forces_n = self._clips[rng.integers(len(self._clips))]
-        furthest_n = np.maximum(forces_n - forces_n.min(), forces_n.max() - forces_n)
-        first = rng.choice(np.flatnonzero(furthest_n > LEAST_FORCE_CHANGE_N))
-        last = rng.choice(np.flatnonzero(np.abs(forces_n - forces_n[first]) > LEAST_FORCE_CHANGE_N))
-        moving, target = (resized(frames[index], SIZE) for index in (first, last))
-        return PressedPair(moving, target, (float(forces_n[first]), float(forces_n[last])))
+        first = rng.choice(_starts(forces_n))
+        near = np.abs(np.arange(len(frames)) - first) <= _LONGEST_PRESS
+        last = rng.choice(
+            np.flatnonzero(near & (abs(forces_n - forces_n[first]) > LEAST_FORCE_CHANGE_N))
+        )
+        return PressedPair(frames[first], frames[last], (forces_n[first], forces_n[last]))

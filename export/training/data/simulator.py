@@ -9,8 +9,8 @@ import numpy as np
 from ....arrays import Array
 from ....calibration.geometry.fields import pixel_grid, sample
 from . import artefacts
-from .clips import Clip, clip_weights
-from .motion import CELLS, draw_motion
+from .clip import Clip, clip_weights
+from .motion import CELLS, Regime, draw_motion
 from .noise import SIZE, Rng, clouds, either_sign, log_uniform, resized, unit_grid
 from .scenes import render_pair
 
@@ -49,10 +49,11 @@ def seen_through(view: Array, frame: Array, field_px: Array | float = 0.0) -> Ar
 
 
 class Simulator:
-    """`press_only` keeps to motion that force explains. Without clips, scenes are procedural."""
+    """Without clips, every scene is procedural."""
 
-    def __init__(self, clips: Sequence[Clip], press_only: bool = False) -> None:
-        self._clips, self._press_only = clips, press_only
+    def __init__(self, clips: Sequence[Clip], regime: Regime = "any") -> None:
+        self._clips = clips
+        self._regime: Regime = regime
         self._weights = clip_weights(clips)
 
     def _tissue(self, rng: Rng, field_px: Array, coherence: Array) -> tuple[Array, Array]:
@@ -74,8 +75,8 @@ class Simulator:
         return moving, artefacts.decorrelate(rng, target, coherence)
 
     def draw(self, rng: Rng) -> KnownPair:
-        field, forces_n = draw_motion(rng, self._press_only)
-        still = not self._press_only and rng.random() < 0.03
+        field, forces_n = draw_motion(rng, self._regime)
+        still = self._regime != "probe" and rng.random() < 0.03
         field *= not still
         severity = min(float(np.abs(field).mean()) / 0.05, 1)
         loss = rng.uniform(0.02, 0.35) + severity * rng.uniform(0, 0.45)

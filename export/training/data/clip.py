@@ -1,0 +1,49 @@
+"""A run of real frames, at the size that training uses."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import cv2
+import numpy as np
+
+from ....arrays import Array
+from ....errors import InputError
+from .noise import SIZE, blurred, resized
+
+# An hour of video at 30 fps, and 7 GB.
+MAX_FRAMES = 108_000
+
+
+@dataclass(frozen=True)
+class Clip:
+    """uint8 frames, (N, SIZE, SIZE), and what is known of them.
+
+    `forces_n` is the pressing force, NaN where it was lost. `pairs` holds the (moving, target)
+    indices that a data set prescribes.
+    """
+
+    name: str
+    frames: Array
+    forces_n: Array | None = None
+    masks: Array | None = None
+    pairs: Array | None = None
+    is_motion: bool = True
+
+
+def stacked(images: Iterable[Array]) -> Array:
+    greys = (cv2.cvtColor(i, cv2.COLOR_BGR2GRAY) if i.ndim == 3 else i for i in images)
+    frames = np.fromiter(
+        (resized(grey, SIZE) for grey in islice(greys, MAX_FRAMES + 1)),
+        np.dtype((np.uint8, (SIZE, SIZE))),
+    )
+    if len(frames) > MAX_FRAMES:
+        raise InputError(f"a clip is past the limit of {MAX_FRAMES} frames; cut it")
+    return frames
+
+
+def clip_weights(clips: Sequence[Clip]) -> Array:
+    """How often to draw from each clip: by its share of visible detail, so dark ones count less."""
+    frames = [clip.frames[len(clip.frames) // 2].astype(np.float32) for clip in clips]
+    detail = np.array([(np.abs(frame - blurred(frame, 3)) > 3).mean() + 0.02 for frame in frames])
+    return np.asarray(detail / detail.sum())
