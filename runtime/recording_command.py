@@ -81,7 +81,7 @@ def log(
     for time_ns, event in recording.events([stored.Command, stored.Sent, stored.Gap]):
         line = ""
         if isinstance(event, stored.Command):
-            outcome = f"refused: {event.refusal}" if event.refusal else event.outcome
+            outcome = f"REFUSED  {event.refusal}" if event.refusal else event.outcome
             line = f"> {stored.Command.Kind.Name(event.kind)}  {outcome}"
         elif isinstance(event, stored.Gap):
             line = f"! the disk missed {event.messages} messages"
