@@ -2,7 +2,6 @@
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
 from ...arrays import Array
 from ..geometry.rigid import rigid, transform_points
@@ -78,6 +77,8 @@ class Features:
     """Past the volume's edge they continue unchanged, so leaving it is neither paid nor fined."""
 
     def __init__(self, intensity: Volume, gradient: Volume, step_mm: float) -> None:
+        from scipy import ndimage
+
         intensity, gradient = _coarser(intensity, step_mm / 2), _coarser(gradient, step_mm / 2)
         self.index_from_lps = intensity.index_from_lps
         blur = _BLUR_PX * step_mm / intensity.spacing_mm[::-1]

@@ -6,7 +6,7 @@ import os
 import re
 import zipfile
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -151,9 +151,13 @@ def _candidates(files: Files, neighbours: Files, max_voxels: int) -> list[_Candi
             head = file.read(_HEAD_BYTES)
         if head.startswith(_GZIP) and head[128:132] != b"DICM":
             opener = partial(_gunzip, opener)
-            with opener() as file:
+            # Among other files, one that only starts like gzip is no concern of ours.
+            ignored = (OSError, EOFError) if len(files) > 1 else ()
+            with suppress(*ignored), opener() as file:
                 head = file.read(_HEAD_BYTES)
         kind = _format(head)
+        if not kind and name.suffix.lower() == ".dcm" and not name.name.startswith("."):
+            raise InputError("a .dcm file is empty, cut short or not DICOM; copy the series again")
         if kind == "DICOM":
             dicom.append(opener)
         elif kind:
