@@ -174,6 +174,10 @@ def lc2(
             _say("The correction is taken back.")
         elif action is Lc2Action.accept:
             proposal = client.status().pending_lc2
+            if not proposal.result_id:
+                raise InputError(
+                    "there is no proposal to accept; `livecbct case lc2 run` makes one"
+                )
             client.accept_lc2(proposal.result_id)
             _say(f"Applied: {_lc2(proposal)}")
         else:
@@ -221,7 +225,8 @@ def _say(line: str) -> None:
 def _volume(volume: pb.VolumeInfo) -> str:
     size = "x".join(map(str, volume.size))
     spacing = "x".join(f"{mm:.3g}" for mm in volume.spacing_mm)
-    return f"{volume.description} {size} voxels of {spacing} mm, id {volume.volume_id}".strip()
+    parts = volume.description, f"{size} voxels of {spacing} mm", f"id {volume.volume_id}"
+    return ", ".join(filter(None, parts))
 
 
 def _check(result: pb.KnownPointCheck) -> str:

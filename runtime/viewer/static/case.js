@@ -52,18 +52,23 @@ function load(files, series = "") {
     if (fraction < 1) progress.value = fraction;
     else progress.removeAttribute("value");
   };
-  run("Uploading the volume", () => upload(files, series, advance), (reply) => {
-    if (reply.volume) return offerVolume(reply.volume);
-    const list = document.createElement("select");
-    list.append(...reply.series.map(({ key, description }) => new Option(description, key)));
-    ask("Which series?", { Load: () => load(files, list.value) });
-    choices.prepend(list);
-  });
+  run(
+    "Uploading the volume",
+    () => upload(files, series, advance),
+    (reply) => {
+      if (reply.volume) return offerVolume(reply.volume);
+      const list = document.createElement("select");
+      list.append(...reply.series.map(({ key, description }) => new Option(description, key)));
+      ask("Which series?", { Load: () => load(files, list.value) });
+      choices.prepend(list);
+    },
+  );
 }
 
 function describe({ description, size, spacing_mm }) {
   const spacing = spacing_mm.map((mm) => +mm.toPrecision(3));
-  return `${description} ${size.join("×")} voxels of ${spacing.join("×")} mm`.trim();
+  const grid = `${size.join("×")} voxels of ${spacing.join("×")} mm`;
+  return description ? `${description} · ${grid}` : grid;
 }
 
 function offerVolume(volume) {
@@ -92,7 +97,8 @@ function checkKnownPoint() {
     };
   };
   ask("Type a landmark's place in the CBCT (LPS, mm), or click it in the static slice.", {
-    Next: () => landmark.every((box) => box.reportValidity()) && find(landmark.map((box) => +box.value)),
+    Next: () =>
+      landmark.every((box) => box.reportValidity()) && find(landmark.map((box) => +box.value)),
   });
   choices.prepend(...landmark);
   pointing = (panel, cbctMm) => panel === "static" && find(cbctMm);
@@ -117,7 +123,9 @@ async function refresh() {
     volume && `point ${known_point ? (known_point.passed ? "checked" : "FAILED") : "not checked"}`,
     status.lc2_applied && "LC2 applied",
     volume && describe(volume),
-  ].filter(Boolean).join(" · ");
+  ]
+    .filter(Boolean)
+    .join(" · ");
   for (const id of ["keyframe", "sweep", "known-point", "run-lc2"]) element(id).disabled = !volume;
   element("undo-lc2").disabled = !status.lc2_applied;
   showSwitch("sweep", status.sweeping, "Finish sweep", "Start sweep");
@@ -156,7 +164,9 @@ export async function startCaseControls() {
     keyframe: () => {
       const take = () => command("Keyframe taken.", "set_keyframe");
       if (!status.keyframes) return take();
-      ask("Does the tissue lie as it did in the scan? This replaces the plane's keyframe.", { Yes: take });
+      ask("Does the tissue lie as it did in the scan? This replaces the plane's keyframe.", {
+        Yes: take,
+      });
     },
     sweep: () => {
       const done = status.sweeping ? "Sweep finished." : "Sweep slowly, in light contact.";

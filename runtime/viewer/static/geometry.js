@@ -33,9 +33,11 @@ export class Plane {
 
   /** The canvas transform that takes the pixels of `other` to ours. */
   from(other) {
-    const [origin, across, down] = [[0, 0], [1, 0], [0, 1]].map((pixel) =>
-      this.toPixel(other.toPatient(pixel)),
-    );
+    const [origin, across, down] = [
+      [0, 0],
+      [1, 0],
+      [0, 1],
+    ].map((pixel) => this.toPixel(other.toPatient(pixel)));
     return new DOMMatrix([...subtract(across, origin), ...subtract(down, origin), ...origin]);
   }
 }
@@ -56,7 +58,10 @@ export function fieldAt({ field_grid_mm: grid, slice_hu: slice }, [column, row])
   if (!grid) return mm;
   const nodes = (pixel, count, pixels) => {
     const place = Math.min(Math.max(((pixel + 0.5) * count) / pixels - 0.5, 0), count - 1);
-    return [[Math.floor(place), 1 - (place % 1)], [Math.ceil(place), place % 1]];
+    return [
+      [Math.floor(place), 1 - (place % 1)],
+      [Math.ceil(place), place % 1],
+    ];
   };
   for (const [y, weightY] of nodes(row, grid.rows, slice.rows)) {
     for (const [x, weightX] of nodes(column, grid.columns, slice.columns)) {

@@ -1,6 +1,7 @@
 // Numbers to colours. Each layer is a small canvas that a panel stretches into place.
 
-export const [OUTSIDE_VOLUME, EXTRAPOLATED, MEASURED] = [0, 1, 2];
+const OUTSIDE_VOLUME = 0;
+export const MEASURED = 2;
 
 const OUTSIDE_HU = -1024;
 
@@ -25,6 +26,8 @@ const GREY = table((level) => [level, level, level]);
 const AMBER = table((level) => [255, 170, 60, (level * level) / 255]);
 const MOTION_WASH = table((level) => [...MOTION(level), 80]);
 const STIFFNESS_WASH = table((level) => [...STIFFNESS(level), 170]);
+const dimmed = (lift) => table((level) => [0, 5, 14].map((tint) => 0.625 * level + tint + lift));
+const [DIMMED, HATCHED] = [dimmed(0), dimmed(36)];
 const NO_DATA = rgba(27, 20, 48);
 const EDGE = rgba(95, 211, 179);
 const clamp = (level) => (level < 0 ? 0 : level > 255 ? 255 : level | 0);
@@ -56,31 +59,51 @@ function lookUp(name, image, colours) {
   });
 }
 
-/** If `isUpdated`, what is extrapolated is hatched and what is measured is outlined. */
-export function slice(image, { values: support }, { window, level }, isUpdated) {
-  const { rows, columns, values } = image;
-  const [gain, black] = [255 / window, level - window / 2];
+let windowed = {};
+
+/** The grey of each HU, indexed by its 16 bits. */
+function greyOf({ window, level }) {
+  if (windowed.window !== window || windowed.level !== level) {
+    const grey = new Uint8Array(1 << 16);
+    for (let hu = -32768; hu < 32768; hu++) {
+      grey[hu & 0xffff] = clamp(((hu - level + window / 2) * 255) / window);
+    }
+    windowed = { window, level, grey };
+  }
+  return windowed.grey;
+}
+
+export function staticSlice(image, { values: support }, display) {
+  const [{ values }, grey] = [image, greyOf(display)];
+  return paint("static", image, (pixels) => {
+    for (let i = 0; i < pixels.length; i++) {
+      // Support is the updated slice's; the static one may still have data there.
+      const isOutside = values[i] === OUTSIDE_HU && support[i] === OUTSIDE_VOLUME;
+      pixels[i] = isOutside ? NO_DATA : GREY[grey[values[i] & 0xffff]];
+    }
+  });
+}
+
+/** What is extrapolated is dimmed and hatched, and what is measured is outlined. */
+export function updatedSlice(image, { values: support }, display) {
+  const [{ rows, columns, values }, grey] = [image, greyOf(display)];
   const period = Math.max(Math.round(columns / 48), 4);
-  return paint(isUpdated ? "updated" : "static", image, (pixels) => {
+  return paint("updated", image, (pixels) => {
     for (let row = 0, i = 0; row < rows; row++) {
-      for (let column = 0; column < columns; column++, i++) {
-        const grey = clamp((values[i] - black) * gain);
-        // Support is the updated slice's; the static one may still have data there.
-        if (support[i] === OUTSIDE_VOLUME && (isUpdated || values[i] === OUTSIDE_HU)) {
-          pixels[i] = NO_DATA;
-        } else if (!isUpdated || support[i] === MEASURED) {
-          pixels[i] = GREY[grey];
-        } else if (
-          (column > 0 && support[i - 1] === MEASURED) ||
-          (column < columns - 1 && support[i + 1] === MEASURED) ||
-          (row > 0 && support[i - columns] === MEASURED) ||
-          (row < rows - 1 && support[i + columns] === MEASURED)
-        ) {
+      const [up, down] = [row > 0 ? -columns : 0, row < rows - 1 ? columns : 0];
+      for (let column = 0, phase = row % period; column < columns; column++, i++) {
+        if (++phase === period) phase = 0;
+        const level = grey[values[i] & 0xffff];
+        if (support[i] === MEASURED) pixels[i] = GREY[level];
+        else if (support[i] === OUTSIDE_VOLUME) pixels[i] = NO_DATA;
+        else if (
+          support[column > 0 ? i - 1 : i] === MEASURED ||
+          support[column < columns - 1 ? i + 1 : i] === MEASURED ||
+          support[i + up] === MEASURED ||
+          support[i + down] === MEASURED
+        )
           pixels[i] = EDGE;
-        } else {
-          const dim = ((grey * 5) >> 3) + ((row + column) % period ? 0 : 36);
-          pixels[i] = rgba(dim, dim + 5, dim + 14);
-        }
+        else pixels[i] = phase ? DIMMED[level] : HATCHED[level];
       }
     }
   });

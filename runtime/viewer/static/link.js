@@ -2,6 +2,8 @@
 
 const CHUNK_BYTES = 1 << 20;
 const RETRY_MS = 500;
+const LEAST_BLANK_MS = 400; // A stream at the edge of staleness must not strobe.
+const MOST_REST_MS = 40;
 const ARRAYS = { uint8: Uint8Array, int16: Int16Array, float32: Float32Array };
 const GONE = "the viewer's program does not answer; run livecbct view again if it has stopped";
 
@@ -12,27 +14,35 @@ export function follow(show) {
   const socket = open("updates");
   socket.binaryType = "arraybuffer";
   let askedMs, expiry;
-  const withdraw = (reason) => show({ state: "INVALID", reason, warnings: [], targets: [] });
+  let blankUntilMs = 0;
+  const blank = (update) => {
+    blankUntilMs = performance.now() + LEAST_BLANK_MS;
+    show(update);
+  };
+  const withdraw = (reason) => blank({ state: "INVALID", reason, warnings: [], targets: [] });
   const ask = () => {
     askedMs = performance.now();
     if (socket.readyState === WebSocket.OPEN) socket.send("next");
   };
   socket.onopen = ask;
   socket.onmessage = ({ data }) => {
+    const arrivedMs = performance.now();
     const update = unpack(data);
     update.age_s += Math.max((performance.now() - askedMs) / 1000 - update.held_s, 0);
     const lifeMs = (update.max_age_s - update.age_s) * 1000;
     update.expiresMs = performance.now() + lifeMs;
     clearTimeout(expiry);
     if (update.state === "INVALID" && !update.ultrasound) {
-      show(update);
-    } else if (lifeMs > 0) {
+      blank(update);
+    } else if (lifeMs <= 0) {
+      withdraw("the picture arrived too late; this computer is overloaded");
+    } else if (performance.now() >= blankUntilMs) {
       expiry = setTimeout(withdraw, lifeMs, "no fresh picture has arrived");
       show(update);
-    } else {
-      withdraw("the picture arrived too late; this computer is overloaded");
     }
-    requestAnimationFrame(ask); // A hidden page asks for nothing.
+    // A slow computer, which may also run the daemon, rests for twice as long as it drew.
+    const restMs = Math.min(2 * (performance.now() - arrivedMs), MOST_REST_MS);
+    setTimeout(() => requestAnimationFrame(ask), restMs); // A hidden page asks for nothing.
   };
   socket.onclose = () => {
     clearTimeout(expiry);

@@ -83,7 +83,10 @@ export class Panel {
   stroke(path, colour, widthRem = 0.12, dashed = false) {
     const { pen, rem } = this;
     pen.setLineDash(dashed ? [0.25 * rem, 0.35 * rem] : []);
-    for (const [style, width] of [["#000a", widthRem + 0.12], [colour, widthRem]]) {
+    for (const [style, width] of [
+      ["#000a", widthRem + 0.12],
+      [colour, widthRem],
+    ]) {
       Object.assign(pen, { strokeStyle: style, lineWidth: width * rem });
       pen.stroke(path);
     }

@@ -29,7 +29,8 @@ export class Pictures {
   show(update, display) {
     this.update = update;
     this.slicePlane = update.lps_from_pixel && new Plane(update.lps_from_pixel);
-    this.fanPlane = update.ultrasound && update.lps_from_ultrasound && new Plane(update.lps_from_ultrasound);
+    this.fanPlane =
+      update.ultrasound && update.lps_from_ultrasound && new Plane(update.lps_from_ultrasound);
     this.#showUltrasound(display.overlay);
     const { state, slice_hu, rigid_slice_hu, ultrasound } = update;
     const hasStatic = rigid_slice_hu && state !== "INVALID";
@@ -53,9 +54,11 @@ export class Pictures {
     const isUpdated = panel === this.updated;
     // Zoom is relative to the ultrasound's panel, and about its middle.
     const middleMm = fanPlane?.toPatient([ultrasound.columns / 2, ultrasound.rows / 2]);
-    const view = middleMm ? [display.zoom * this.ultrasound.dotsPerMm, slicePlane.toPixel(middleMm)] : [];
+    const view = middleMm
+      ? [display.zoom * this.ultrasound.dotsPerMm, slicePlane.toPixel(middleMm)]
+      : [];
     panel.begin(image, slicePlane, expiresMs, ...view);
-    panel.draw(layers.slice(image, support, display, isUpdated));
+    panel.draw((isUpdated ? layers.updatedSlice : layers.staticSlice)(image, support, display));
     if (this.tint) panel.draw(this.tint, ultrasound, fanPlane, display.blend / 100);
     for (const target of targets) drawTarget(panel, target, isUpdated);
     panel.annotate();
@@ -98,7 +101,10 @@ export class Pictures {
         const backMm = fieldAt(update, [column, row]);
         if (length(backMm) < LEAST_ARROW_MM) continue;
         const nowMm = slicePlane.toPatient([column, row]);
-        const [[x, y], [fromX, fromY]] = [panel.toScreen(nowMm), panel.toScreen(add(nowMm, backMm))];
+        const [[x, y], [fromX, fromY]] = [
+          panel.toScreen(nowMm),
+          panel.toScreen(add(nowMm, backMm)),
+        ];
         const [angle, head] = [Math.atan2(fromY - y, fromX - x), 0.25 * panel.rem];
         for (const turn of [-0.5, 0.5]) {
           arrows.moveTo(x + head * Math.cos(angle + turn), y + head * Math.sin(angle + turn));
@@ -115,7 +121,9 @@ export class Pictures {
     const [name, low, high, colours] = {
       field: ["shift since the scan", "0", `${this.fullScaleMm} mm`, layers.MOTION],
       stiffness: [
-        this.update.stiffness_grid ? "relative stiffness" : "no stiffness: needs a press with force",
+        this.update.stiffness_grid
+          ? "relative stiffness"
+          : "no stiffness: needs a press with force",
         `${range}× softer`,
         `${range}× stiffer`,
         layers.STIFFNESS,
