@@ -56,9 +56,10 @@ class Similarity:
         mg = self._average(m * g) - mean_m * mean_g
         um = self._average(self._ultrasound * m) - self._mean * mean_m
         ug = self._average(self._ultrasound * g) - self._mean * mean_g
-        scale = mm * gg
-        inverse = 1 / np.maximum(scale - mg * mg, np.float32(1e-4) * scale)
-        a, b = (um * gg - ug * mg) * inverse, (ug * mm - um * mg) * inverse
+        # The gradient is fitted less the part of it that the intensity explains.
+        along = mg / mm
+        b = (ug - along * um) / np.maximum(gg - along * mg, np.float32(_RIDGE))
+        a = um / mm - along * b
         score = float((self._weight * (a * um + b * ug)).sum(dtype=np.float64))
         return score, a, b, self._mean - a * mean_m - b * mean_g
 

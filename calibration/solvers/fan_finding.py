@@ -25,6 +25,10 @@ def find_fan(screens: Array) -> Fan:
     lefts, rights = lit[rows].argmax(axis=1), width - 1 - lit[rows, ::-1].argmax(axis=1)
     # Each side is measured as x growing outwards, so that one function serves both.
     left, right = _side(rows, -lefts, limit=0), _side(rows, rights, limit=width - 1)
+    # A wide fan is cut by the sides of its window, which then look like a linear probe's.
+    upper = [_shoulder(rows, outwards) for outwards in (-lefts, rights)]
+    if upper[0] and upper[1] and abs(np.arctan(upper[0][0]) - np.arctan(upper[1][0])) < 0.03:
+        left, right = upper[0], upper[1]
     slope = max(left, right, key=lambda side: side[2])[0]
     top, height = int(rows[0]), int(rows[-1] - rows[0] + 1)
     if slope < np.tan(np.radians(_MIN_SECTOR_DEG)):
@@ -67,10 +71,7 @@ def _ultrasound_region(screens: Array) -> Mask:
     margins = bright[: height // 2, np.r_[: width // 8, -width // 8 : 0]]
     counts = np.bincount(margins.ravel(), minlength=256)[:48]
     background = int(counts.argmax()) if counts.max() > 0.1 * margins.size else 0
-    # In a live video, bright tissue always flickers, and a banner does not.
-    still = cv2.blur(ordered[-1] - ordered[0], (5, 5)) < _LIT_GREY
-    if np.mean(~still) > 2 * _MIN_AREA:
-        painted |= still & (bright > background + 25)
+    painted[: _banner_rows(bright, background)] = True
     lit = ((bright > background + _LIT_GREY) & ~painted).view(np.uint8)
     side = min(bright.shape) // 40 | 1
     lit = cv2.morphologyEx(lit, cv2.MORPH_OPEN, np.ones((side, side), np.uint8))
@@ -87,13 +88,23 @@ def _ultrasound_region(screens: Array) -> Mask:
     return np.asarray(parts[labels])
 
 
+def _banner_rows(bright: Array, background: int) -> int:
+    """The height of a panel of one flat grey along the top, which can touch the fan."""
+    top = bright[: len(bright) // 5].astype(np.int16)
+    greys = np.median(top, axis=1, keepdims=True)
+    flat = (np.abs(top - greys) <= 1).mean(axis=1) > 0.5
+    panel = flat & (greys[:, 0] > background + 2 * _LIT_GREY)
+    ends = np.flatnonzero(panel & (np.cumsum(panel) > 0.4 * np.arange(1, len(top) + 1)))
+    return int(ends[-1]) + 1 if len(ends) else 0
+
+
 def _side(rows: Array, outwards: Array, limit: int) -> tuple[float, float, int]:
     """Slope, intercept and support of the straight line that most of one side lies on."""
     free = outwards < limit
     if free.sum() < 0.1 * len(rows):
         return 0.0, float(limit), 0
     y, x = rows[free], outwards[free]
-    slopes = np.tan(np.radians(np.arange(0, 65, 0.25)))
+    slopes = np.tan(np.radians(np.arange(0, 70, 0.25)))
     best = (0.0, 0.0, 0, -np.inf)
     for slope in slopes:
         offsets = np.sort(x - slope * y)
@@ -108,6 +119,15 @@ def _side(rows: Array, outwards: Array, limit: int) -> tuple[float, float, int]:
         return best[:3]
     slope, intercept = np.polyfit(y[on_edge], x[on_edge], 1)
     return float(slope), float(intercept), best[2]
+
+
+def _shoulder(rows: Array, outwards: Array) -> tuple[float, float, int] | None:
+    """The side above its widest row, if that part is long, slanted and straight."""
+    count = int(np.argmax(outwards >= outwards.max() - _ON_EDGE_PX))
+    if count < len(rows) / 12:
+        return None
+    side = _side(rows[:count], outwards[:count], limit=outwards.max())
+    return side if side[0] > 0.2 and side[2] > 0.7 * count else None
 
 
 def _offset(side: tuple[float, float, int], slope: float, rows: Array) -> float:

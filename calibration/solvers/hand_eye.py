@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from scipy.optimize import least_squares
-from scipy.spatial.transform import Rotation
 
 from ...arrays import Array
 from ...errors import InputError
 from ..geometry.rigid import rigid
-from .pose_pairing import clock_offset_s
+from .pose_pairing import clock_offsets_s
 from .streams import Poses, Stream, held_out, least_swing_deg, nearest_rotation, robust_weights
 
 _MIN_PAIRS = 6
@@ -32,8 +32,11 @@ class Solution:
     def misses(self, hands: Array, eyes: Array) -> tuple[Array, Array]:
         """Each predicted eye pose less the measured one: (N, 3) in mm, and (N, 3) in radians."""
         predicted = self.world_from_base @ hands @ self.hand_from_eye
-        turns = Rotation.from_matrix(predicted[:, :3, :3] @ eyes[:, :3, :3].transpose(0, 2, 1))
-        return predicted[:, :3, 3] - eyes[:, :3, 3], turns.as_rotvec()
+        turns = predicted[:, :3, :3] @ eyes[:, :3, :3].transpose(0, 2, 1)
+        skew = (turns - turns.transpose(0, 2, 1))[:, (2, 0, 1), (1, 2, 0)] / 2
+        sine = np.linalg.norm(skew, axis=1, keepdims=True)
+        angle = np.arctan2(sine, (np.trace(turns, axis1=1, axis2=2)[:, None] - 1) / 2)
+        return predicted[:, :3, 3] - eyes[:, :3, 3], skew * angle / np.maximum(sine, 1e-12)
 
     def errors(self, hands: Array, eyes: Array) -> tuple[Array, Array]:
         """The size of each miss, in mm and in degrees."""
@@ -88,17 +91,27 @@ def _pair(hand: Poses, eye: Poses) -> tuple[HandsAt, Array, float | None]:
         )
     hands = Stream(hand.times_s, hand.matrices, "the robot's stream")
     eyes = Stream(eye.times_s, eye.matrices, "the tracker's stream")
-    offset_s = clock_offset_s(hands, eyes)
-    times_s = eyes.times_s[:: 1 + len(eyes.times_s) // _MAX_PAIRS]
-    first = hands.at(times_s + offset_s)
-    times_s, first = times_s[np.isfinite(first[:, 0, 0])], first[np.isfinite(first[:, 0, 0])]
 
+    def paired(offset_s: float, count: int) -> tuple[Array, Array, Array]:
+        rows = np.arange(0, len(eyes.times_s), 1 + len(eyes.times_s) // count)
+        found = hands.poses_at(eyes.times_s[rows] + offset_s)
+        seen = np.isfinite(found[:, 0, 0])
+        return eyes.times_s[rows[seen]], found[seen], eyes.values[rows[seen]]
+
+    def misfit_deg(offset_s: float) -> float:
+        poses = paired(offset_s, 60)[1:]
+        return float(np.median(_consensus(*poses).errors(*poses)[1])) if len(poses[0]) else np.inf
+
+    offset_s = float(min(clock_offsets_s(hands, eyes), key=misfit_deg))
+    times_s, first, measured = paired(offset_s, _MAX_PAIRS)
+
+    @lru_cache(maxsize=2)
     def hands_at(offset_s: float) -> Array:
         # A pair that the last few milliseconds push into a gap keeps its first pose.
         moved = hands.poses_at(times_s + offset_s)
         return np.where(np.isnan(moved), first, moved)
 
-    return hands_at, eyes.values[np.searchsorted(eyes.times_s, times_s)], offset_s
+    return hands_at, measured, offset_s
 
 
 def _closed_form(hands: Array, eyes: Array) -> Solution:
@@ -124,7 +137,10 @@ def _consensus(hands: Array, eyes: Array) -> Solution:
     if len(eyes) >= 8:
         subsets += [random.choice(len(eyes), 5, replace=False) for _ in range(_TRIALS)]
     solutions = [_closed_form(hands[subset], eyes[subset]) for subset in subsets]
-    return min(solutions, key=lambda one: np.median(one.errors(hands, eyes), axis=1).prod())
+    judges = np.s_[:: 1 + len(eyes) // 100]
+    return min(
+        solutions, key=lambda one: np.median(one.errors(hands[judges], eyes[judges]), axis=1).prod()
+    )
 
 
 def _refuse_slips(start: Solution, hands: Array, eyes: Array) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.ndimage import median_filter
-from scipy.signal import correlate
+from scipy.signal import correlate, find_peaks
 
 from ...arrays import Array
 from ...errors import InputError
@@ -12,10 +12,14 @@ _STEP_S = 0.02
 _TURN_WINDOW_S = 0.2
 _MAX_DURATION_S = 4 * 3600
 _MIN_CORRELATION = 0.6
+_CANDIDATES = 8
 
 
-def clock_offset_s(hand: Stream, eye: Stream) -> float:
-    """The hand's stamp less the eye's, to a step or so. Both turn at one speed, in any frame."""
+def clock_offsets_s(hand: Stream, eye: Stream) -> Array:
+    """Likely values of the hand's stamp less the eye's, to a step or so.
+
+    Both turn at one speed, whatever their frames. A path that repeats matches more than once.
+    """
     (a, a_seen), (b, b_seen) = _turning(hand), _turning(eye)
 
     def summed(first: Array, second: Array) -> Array:
@@ -32,9 +36,9 @@ def clock_offset_s(hand: Stream, eye: Stream) -> float:
             "the two streams do not show the same turning at any clock offset; "
             "record them together, and turn the probe at a changing speed"
         )
-    # A robot that repeats its path matches once in each round; the longest overlap is the true one.
-    best = np.argmax(match + 0.05 * count / count.max())
-    return float(hand.times_s[0] - eye.times_s[0] + (best - len(b) + 1) * _STEP_S)
+    peaks = find_peaks(np.pad(match, 1), height=0.8 * match.max(), distance=10)[0] - 1
+    best = peaks[np.argsort(-match[peaks] - 0.05 * count[peaks] / count.max())[:_CANDIDATES]]
+    return np.asarray(hand.times_s[0] - eye.times_s[0] + (best - len(b) + 1) * _STEP_S)
 
 
 def _turning(poses: Stream) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ _MIN_FRAMES = 30
 _MIN_TRAVEL_MM = 2.0
 _MIN_FORCE_RANGE_N = 0.5
 _MAX_UNEXPLAINED = 0.45
-_MAX_HALVES_APART_S = 0.025
+_MAX_HALVES_APART_S = 0.05  # four-second stretches of a real recording differ by 30 ms
 
 
 @dataclass(frozen=True)

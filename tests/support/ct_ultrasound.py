@@ -5,12 +5,13 @@ gas cast shadows, and the image is speckled and log-compressed.
 """
 
 from dataclasses import replace
+from functools import cache
 
 import cv2
 import numpy as np
 from scipy import ndimage
 
-from livecbct.calibration import read_volume
+from livecbct.calibration import Volume, read_volume
 from livecbct.calibration.geometry.fan import Crop, Fan, Sector
 from livecbct.calibration.geometry.rigid import rigid, transform_points
 from livecbct.calibration.lc2 import Lc2Frame, refine
@@ -119,3 +120,29 @@ def resect_case(data):
     lps = ras * (-1, -1, 1)
     frames = frames_of(read_volume(folder / "fixed_images/Case24.nii.gz"))
     return read_volume(folder / "moving_images/Case24.nii.gz"), frames, (lps[:, 1], lps[:, 0])
+
+
+@cache
+def blobs():
+    """A CT of lumps of fat, muscle and enhanced blood, around the origin."""
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(60, 90, 100)), 3)
+    hu = np.interp(noise / noise.std(), (-0.8, -0.6, 0.9, 1.1), (-100, 40, 70, 200))
+    return Volume(hu.astype(np.int16), rigid((0, 0, 0), (-99, -89, -59)) @ np.diag([2, 2, 2, 1]))
+
+
+def lc2_by_loop(ultrasound, mask, intensity, gradient, radius):
+    """LC2 as its papers state it."""
+    scores, spreads = [], []
+    for row, column in np.argwhere(mask):
+        box = np.s_[
+            max(row - radius, 0) : row + radius + 1, max(column - radius, 0) : column + radius + 1
+        ]
+        seen, m, g = (
+            np.float64(image[box][mask[box]]) for image in (ultrasound, intensity, gradient)
+        )
+        if len(seen) >= (2 * radius + 1) ** 2 / 2 and seen.var() > 1e-3:
+            design = np.column_stack((m, g, np.ones(len(seen))))
+            residual = seen - design @ np.linalg.lstsq(design, seen, rcond=1e-6)[0]
+            scores.append(1 - residual.var() / seen.var())
+            spreads.append(seen.std())
+    return np.average(scores, weights=spreads)

@@ -5,11 +5,13 @@ import time
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from livecbct.calibration import read_volume
-from support.ct_ultrasound import on_skin, resect_case, sweep, trial
+from livecbct.calibration.lc2.similarity import Similarity
+from support.ct_ultrasound import lc2_by_loop, on_skin, resect_case, sweep, trial
 
 # Degrees around the body, and mm above the middle of the scan.
 SITES = [(around, height) for around in (-80, -40, 0, 40, 80) for height in (-30, 30, 70, 110)]
@@ -31,10 +33,23 @@ def timed(*arguments):
     return *trial(*arguments), time.perf_counter() - start
 
 
+def one_evaluation(frame):
+    ultrasound, mask = np.float32(frame.ultrasound[::2, ::2]), frame.mask[::2, ::2].copy()
+    intensity = ndimage.gaussian_filter(ultrasound, 2) / 50
+    gradient = np.hypot(*np.gradient(intensity)) * 10
+    start = time.perf_counter()
+    slow = lc2_by_loop(ultrasound, mask, intensity, gradient, 3)
+    middle = time.perf_counter()
+    fast = [Similarity(ultrasound, mask, 3).score(intensity, gradient) for _ in range(100)]
+    ratio = 100 * (middle - start) / (time.perf_counter() - middle)
+    print(f"One evaluation: {fast[0]:.5f}, by a loop {slow:.5f}; {ratio:.0f} times as fast")
+
+
 def main(data, starts):
     random = np.random.default_rng(7)
     ct = read_volume(data / "totalseg-ct/example_ct.nii.gz")
     sweeps = [sweep(ct, on_skin(ct, *site), random) for site in SITES]
+    one_evaluation(sweeps[0][7])
     chosen = [sweeps[index % len(sweeps)] for index in range(starts)]
     report("CT, sweep, 10 mm and 10 degrees", [timed(ct, s, 10, random) for s in chosen], 1)
     report("CT, one frame, the same", [timed(ct, s[7:8], 10, random) for s in sweeps], 1)
