@@ -57,7 +57,9 @@ def invert(field_px: Array, steps: int = 30) -> Array:
 
 def length(vectors: Array) -> Array:
     """The length of each (x, y) vector."""
-    return cv2.magnitude(*cv2.split(vectors))  # type: ignore[arg-type,call-overload,no-any-return,unused-ignore]
+    # cv2.magnitude's last bit depends on memory alignment, and replay must repeat exactly.
+    x, y = cv2.split(vectors)
+    return np.asarray(np.sqrt(x * x + y * y))
 
 
 def round_trip_residual_px(forward_px: Array, backward_px: Array) -> Array:
