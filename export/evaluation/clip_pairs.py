@@ -39,7 +39,7 @@ def _candidates(clip: Clip, gap: int) -> Array:
     """(moving, target) indices: those that the data set lists, or else all `gap` apart."""
     if clip.pairs is not None:
         return clip.pairs
-    return np.arange(len(clip.frames) - gap)[:, None] + np.array([0, gap])
+    return np.asarray(np.arange(len(clip.frames) - gap)[:, None] + np.array([0, gap]))
 
 
 def _spread(lengths: Sequence[int], count: int) -> Iterator[tuple[int, int]]:

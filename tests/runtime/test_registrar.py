@@ -86,7 +86,7 @@ def registered(folder, images, **options):
 
 
 def test_command_with_forces_on_16_bit_images(tmp_path):
-    report = registered(tmp_path, (MOVING * np.uint16(16), TARGET * np.uint16(16)), forces=(2, 6))
+    report = registered(tmp_path, (16 * np.uint16(MOVING), 16 * np.uint16(TARGET)), forces=(2, 6))
     assert report["model"].startswith("padreg")
     assert report["difference_after"] < report["difference_before"] / 2
     assert np.load(tmp_path / "out/stiffness_px.npy").shape == (256, 256, 2)

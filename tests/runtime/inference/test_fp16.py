@@ -1,9 +1,7 @@
 import numpy as np
 import onnx
 import pytest
-import torch
 
-from livecbct.export.bench.torch_graph import TorchGraph
 from livecbct.runtime.inference.contract import Model, self_test_inputs
 from livecbct.runtime.inference.fp16 import to_fp16
 from livecbct.runtime.inference.selftest import TOLERANCE_PX
@@ -21,6 +19,9 @@ def halved(model):
 
 def difference_px(model, content):
     """In PyTorch, which rounds and overflows as fp16 does."""
+    torch = pytest.importorskip("torch")
+    from livecbct.export.bench.torch_graph import TorchGraph
+
     inputs = self_test_inputs(model.metadata.kind, model.metadata.size)
     expected = model.open(InferenceSettings(backend="onnxruntime")).run(inputs)["field_px"]
     tensors = {name: torch.from_numpy(array) for name, array in inputs.items()}
