@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from ...arrays import Array, Mask
-from ...calibration.geometry.fields import compose, length
+from ...calibration.geometry.fields import compose, length, warp
 from ...errors import InputError
 from ...proto.update import State
 from ..registrar import Registrar
 from .contact import NO_ECHO, has_faded
+from .grids import filled
 from .keyframes import MAX_KEYFRAMES, Bank, Choice, Keyframe
 from .press import PressModel
 from .saved import Saved, packed, packed_placed, scalar, unpacked_placed
@@ -20,6 +22,8 @@ from .view import Placed, travel_mm
 
 _SWEEP_STEP_MM = 0.5
 _SWEEP_MIN_SHARE = 0.6
+# Tissue that has moved less than this where it is seen is taken to be as still where it is not.
+_SWEEP_STILL_MM = 1.0
 _PATIENT_MOVED_NS = 2_000_000_000
 # Between neighbouring frames, noise would pass for speed.
 _SPEED_SPAN_NS = 190_000_000
@@ -81,7 +85,7 @@ class Follower:
         )
         for key in self.keyframes:
             saved |= packed_placed(f"keyframe{key.id}", key.placed)
-            saved |= packed(f"keyframe{key.id}", offset_cells=key.offset_cells)
+            saved |= packed(f"keyframe{key.id}", offset_cells=key.offset_cells, known=key.known)
         self._last, self._earlier, self._frames, self.speed_mm_s = None, None, 0, 0.0
         return saved
 
@@ -93,7 +97,9 @@ class Follower:
         self.sweeping = bool(sweeping)
         keyframes = (
             Keyframe(
-                n, unpacked_placed(saved, f"keyframe{n}"), saved.get(f"keyframe{n}.offset_cells")
+                n,
+                unpacked_placed(saved, f"keyframe{n}"),
+                *(saved.get(f"keyframe{n}.{name}") for name in ("offset_cells", "known")),
             )
             for n in saved["bank.ids"].tolist()
         )
@@ -110,7 +116,7 @@ class Follower:
             raise InputError(f"no keyframe was taken: there are {MAX_KEYFRAMES}; clear them")
         self._bank = Bank(kept)
         self.forget_field()
-        return self._add(now, None)
+        return self._add(now)
 
     def follow(self, now: Placed, time_ns: int) -> Motion:
         choice = self._bank.choose(now, self._settings.max_plane_gap_mm)
@@ -130,6 +136,13 @@ class Follower:
         self._lost_since_ns = None
 
         field_cells = track.field_cells
+        if keyframe.known is not None:
+            known = warp(keyframe.known.view(np.uint8), field_cells, cv2.INTER_NEAREST) > 0
+            if not (known & track.measured).any():
+                raise Refusal(
+                    State.RIGID_ONLY, "the sweep did not measure this tissue; sweep again"
+                )
+            track = replace(track, measured=track.measured & known)
         if keyframe.offset_cells is not None:
             field_cells = compose(keyframe.offset_cells, field_cells)
         tissue_cells = planes.tissue_cells(field_cells)
@@ -160,9 +173,11 @@ class Follower:
     def _is_light(self, now: Placed) -> bool:
         return now.force_n is None or now.force_n <= self._settings.max_keyframe_force_n
 
-    def _add(self, now: Placed, offset_cells: Array | None) -> int:
+    def _add(
+        self, now: Placed, offset_cells: Array | None = None, known: Mask | None = None
+    ) -> int:
         self._last_id += 1
-        keyframe = Keyframe(self._last_id, now, offset_cells)
+        keyframe = Keyframe(self._last_id, now, offset_cells, known)
         self._bank = Bank((*self.keyframes, keyframe), self._bank.in_use)
         return self._last_id
 
@@ -171,7 +186,13 @@ class Follower:
         wanted = self.sweeping and choice.distance_mm >= _SWEEP_STEP_MM
         sound = track.share >= _SWEEP_MIN_SHARE and self._is_light(now)
         if wanted and sound and len(self.keyframes) < MAX_KEYFRAMES:
-            self._add(now, tissue_cells)
+            # Shadows go with the probe and drag their edges along, so those are left out.
+            measured, square = track.measured.astype(np.uint8), np.ones((5, 5), np.uint8)
+            offset_cells = filled(
+                tissue_cells, 0.99 * cv2.erode(measured, square) + 1e-3 * measured
+            )
+            still = _high_mm(offset_cells, track.measured, now) < _SWEEP_STILL_MM
+            self._add(now, offset_cells, None if still else cv2.dilate(measured, square) > 0)
 
     def _by_profile(self, planes: Planes, tissue_cells: Array) -> Array:
         """Take off a Gaussian of the probe's travel, as the paper does, not the whole of it."""

@@ -21,6 +21,8 @@ class Keyframe:
     placed: Placed
     offset_cells: Array | None = None
     """For a chained keyframe: from each cell to where the CBCT has that tissue."""
+    known: Mask | None = None
+    """The cells whose offset was measured, unless all of them can be trusted."""
 
     @property
     def ultrasound(self) -> Array:

@@ -12,8 +12,9 @@ from .view import View
 
 # Of a Sobel gradient, squared. Fainter texture is noise, and counts as no match.
 _NOISE_ENERGY = 12.0
-_WIDE_CELLS = 3.0
-_NARROW_CELLS = 1.4
+_WIDE_CELLS = 4.5
+_NARROW_CELLS = 1.5
+_WORSE_AXIS_WEIGHT = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,7 @@ class Match:
 
 
 def match(pair: Pair, cells: tuple[int, int]) -> Match:
-    """Correlate gradients, along each axis apart, and keep the worse.
+    """Correlate gradients, along each axis apart, and go mostly by the worse.
 
     Layers match at any sideways shift, so only agreement along both axes pins the field. Each
     cell has one vote, however bright it is.
@@ -69,6 +70,7 @@ def match(pair: Pair, cells: tuple[int, int]) -> Match:
     scores = []
     for sigma in (_WIDE_CELLS, _NARROW_CELLS):
         across, down, total = cv2.split(blurred(stacked, sigma))
-        scores.append(np.minimum(across, down) / np.maximum(total, 0.4))
+        worse, better = np.minimum(across, down), np.maximum(across, down)
+        scores.append((better + _WORSE_AXIS_WEIGHT * (worse - better)) / np.maximum(total, 0.4))
     seen = weight > 0.3
     return Match(scores[0], scores[1], seen, seen & (np.minimum(*energies) > 2 * _NOISE_ENERGY))

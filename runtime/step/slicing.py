@@ -74,9 +74,8 @@ class Slicer:
         )
         bone = resized(rigid.hu, cells) > self._settings.bone_hu
         fade_mm = self._settings.fade_mm
-        whole = extrapolate(field, measured_cells, fan_cells, bone, fade_mm, cell_mm)
-        if whole is None:
-            raise Refusal(State.RIGID_ONLY, "the field folds; ease the press")
+        whole, in_bone = extrapolate(field, measured_cells, fan_cells, bone, fade_mm, cell_mm)
+        measured_pixels &= resized(in_bone.view(np.uint8) * np.uint8(255), shape) < 128
         fade_mm = max(fade_mm, 3 * cell_mm * float(length(whole).max()))
         slab_mm = self._settings.max_plane_gap_mm
         return Deformation(

@@ -20,23 +20,30 @@ from ...calibration.geometry.fields import (
     round_trip_residual_px,
 )
 from ..registrar import Registrar
-from .grids import CELL_PX, blurred, filled, flat, moved, resized, scaled, smoothstep, trend
+from .grids import CELL_PX, blurred, flat, moved, resized, smoothstep, trend
 from .match import Match, Pair, match
 from .press import PressModel
 from .saved import Saved, packed
+from .spline import continued
 from .view import Placed
 
-_MIN_WIDE_MATCH = 0.25
-_MIN_NARROW_MATCH = 0.12
+_MIN_WIDE_MATCH = 0.26
+_MIN_NARROW_MATCH = 0.14
+_SPILL = 0.4
 _MAX_ROUND_TRIP_PX = 2.0
 _AREA_CHANGE = (0.3, 3.0)
 _MIN_ISLAND_SHARE = 0.015
-_MIN_SHARE = 0.2
+# Two different chest walls can match over a sixth of the fan, so finding the tissue takes more.
+# A track that has thinned slowly, as in a breathing patient, may go on with less.
+_MIN_SHARE = 0.25
+_MIN_THINNED_SHARE = 0.04
 _GOOD_SHARE = 0.85
 _SUDDEN_LOSS_SHARE = 0.15
 _SETTLED_PX = 2.5
 _MAX_PASSES = 3
-_MAX_GROWTH = 1.2
+_EDGE_SHARE = 0.125
+_EDGE_CELLS = 2.0
+_SURE_MATCH = 0.5
 REVERSE_EVERY = 6
 _RETRY_EVERY = 12
 
@@ -89,7 +96,7 @@ class Tracker:
         self._uscorunet, self._press = uscorunet, press
         self._tissue_cells: Array | None = None
         self._consistent: Mask | None = None
-        self._share = 1.0
+        self._share = self._usual_share = 1.0
         self._frames = 0
 
     def save(self) -> dict[str, Array]:
@@ -97,14 +104,15 @@ class Tracker:
             "tracker",
             tissue_cells=self._tissue_cells,
             consistent=self._consistent,
-            share=self._share,
+            shares=(self._share, self._usual_share),
             frames=self._frames,
         )
 
     def load(self, saved: Saved) -> None:
         self._tissue_cells = saved.get("tracker.tissue_cells")
         self._consistent = saved.get("tracker.consistent")
-        self._share, self._frames = saved["tracker.share"].item(), saved["tracker.frames"].item()
+        self._share, self._usual_share = saved["tracker.shares"].tolist()
+        self._frames = saved["tracker.frames"].item()
 
     def track(self, planes: Planes) -> Track:
         best: tuple[Track, Mask] | None = None
@@ -120,6 +128,8 @@ class Tracker:
         track, self._consistent = best
         self._frames += 1
         self._share = 0.0 if track.failure else track.share
+        towards, rate = (1.0, 0.005) if track.failure else (track.share, 0.3)
+        self._usual_share += rate * (towards - self._usual_share)
         if not track.failure:
             self._tissue_cells = planes.tissue_cells(track.field_cells)
         return track
@@ -164,7 +174,8 @@ class Tracker:
             back_cells = self._register(pair.now, pair.key, now.cells)
             residual_cells = blurred(round_trip_residual_px(rest_cells, back_cells), 1.0)
             consistent = residual_cells < _MAX_ROUND_TRIP_PX / CELL_PX
-        return judge(planes, field_cells, scores, consistent), consistent
+        min_share = np.clip(self._usual_share / 2, _MIN_THINNED_SHARE, _MIN_SHARE)
+        return judge(planes, field_cells, scores, consistent, min_share), consistent
 
     def _register(self, moving: Array, target: Array, cells: tuple[int, int]) -> Array:
         field_px = self._uscorunet.register(moving, target).field_px
@@ -173,10 +184,20 @@ class Tracker:
 
 
 def _matched(scores: Match) -> Mask:
-    return scores.seen & (scores.wide > _MIN_WIDE_MATCH) & (scores.narrow > _MIN_NARROW_MATCH)
+    # A strong match spills over the edge of a shadow, so beside one the bar is higher.
+    best_near = cv2.dilate(scores.narrow, np.ones((5, 5), np.uint8))
+    near = (scores.narrow > np.maximum(_MIN_NARROW_MATCH, _SPILL * best_near)).astype(np.uint8)
+    near = cv2.morphologyEx(near, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    return scores.seen & (scores.wide > _MIN_WIDE_MATCH) & (near > 0)
 
 
-def judge(planes: Planes, field_cells: Array, scores: Match, consistent: Mask) -> Track:
+def judge(
+    planes: Planes,
+    field_cells: Array,
+    scores: Match,
+    consistent: Mask,
+    min_share: float = _MIN_SHARE,
+) -> Track:
     """A cell is measured if it matches, agrees with the reverse field and does not fold."""
     matched = _matched(scores)
     area_change = jacobian_determinant(field_cells)
@@ -186,7 +207,7 @@ def judge(planes: Planes, field_cells: Array, scores: Match, consistent: Mask) -
     total = max(int((scores.textured | measured).sum()), int(0.1 * measured.size))
     share = float(measured.sum() / total)
     failure = ""
-    if share < _MIN_SHARE:
+    if share < min_share:
         failure = "the picture does not match the keyframe"
         if matched.sum() >= 2 * _MIN_SHARE * total:
             folds = (matched & ~unfolded).sum() > (matched & ~consistent).sum()
@@ -207,14 +228,12 @@ def _continued(planes: Planes, field_cells: Array, trusted: Mask, scores: Match)
     """Replace the field, where it is not trusted, by what the rest of it implies."""
     if not trusted.any():
         return field_cells
-    tissue_cells = planes.tissue_cells(field_cells)
-    weight = trusted * (0.3 + 0.7 * smoothstep(scores.narrow / 0.5))
-    plane = trend(tissue_cells, weight)
-    sloped, level = plane + filled(tissue_cells - plane, weight), filled(tissue_cells, weight)
-    # A press dies away with depth. Its trend, left alone, would run on past zero.
-    along = np.einsum("ijk,ijk->ij", sloped, level) / (length(level) ** 2 + 1e-6)
-    away = scaled(level, along.clip(0, _MAX_GROWTH))
-    return planes.field_cells(away + scaled(sloped - away, trusted))
+    # The edge of a shadow goes with the probe, and drags the field beside it along.
+    unmatched = blurred((scores.seen & ~trusted).astype(np.float32), _EDGE_CELLS)
+    clear = 1 - smoothstep(unmatched / _EDGE_SHARE)
+    weight = trusted * (0.02 + 0.98 * clear * smoothstep(scores.narrow / _SURE_MATCH))
+    across, down = np.linalg.norm(planes.now.lps_from_cell[:3, :2], axis=0) * trusted.shape[::-1]
+    return planes.field_cells(continued(planes.tissue_cells(field_cells), weight, across / down))
 
 
 def _smoothed(field_cells: Array, sigma_cells: float) -> Array:
