@@ -1,6 +1,7 @@
 """`livecbct replay`."""
 
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -40,7 +41,7 @@ def replay(
 
     states: Counter[str] = Counter()
     state, start_ns = None, 0
-    with Console().status("") as progress:
+    with Console().status("") as progress, folder or nullcontext():
         for frame, update in playback:
             start_ns = start_ns if states else frame.time_ns
             states[update.state.name] += 1

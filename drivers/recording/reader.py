@@ -48,7 +48,7 @@ class Recording:
         self.header = header
 
     def events(
-        self, kinds: Collection[type[Event]] = tuple(TOPICS.values())
+        self, kinds: Collection[type] = tuple(TOPICS.values())
     ) -> Iterator[tuple[int, Event]]:
         """Each event of these kinds, with the time at which it was logged."""
         wanted: dict[int, type[Event]] = {}

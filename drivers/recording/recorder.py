@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from ...errors import DeviceError
-from .recording_pb2 import Gap
+from .recording_pb2 import Gap, Header
 from .schema import Event
 from .writer import EventWriter
 
@@ -26,9 +26,10 @@ _GAP_WARNING_S = 5.0
 class Recorder:
     """Never replaces a file. When the disk fills or fails, it stops, and `problem` says so."""
 
-    def __init__(self, path: Path, min_free_mb: int) -> None:
+    def __init__(self, path: Path, min_free_mb: int, make_header: Callable[[], Header]) -> None:
         self._path, self._min_free_mb = path, min_free_mb
         self._backlog: deque[tuple[int, Callable[[], Event]]] = deque()
+        self._backlog.append((time.monotonic_ns(), make_header))
         self._changed = threading.Condition()
         self._closing = False
         self._missed = 0

@@ -30,7 +30,7 @@ class EventWriter:
 
     def flush(self) -> None:
         """All that was written so far can now be read, even if `finish` never comes."""
-        self._writer.flush()
+        self._writer.flush()  # type: ignore[no-untyped-call]
 
     def finish(self) -> None:
         """Add the index."""

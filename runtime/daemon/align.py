@@ -36,9 +36,9 @@ class Aligner:
 
     def restart(self, calibration: Calibration, volume_id: str | None) -> None:
         """For a new volume or calibration. A tare lasts as long as its force calibration."""
+        self._screen = ScreenReader([(preset.fan, preset.ruler) for preset in calibration.presets])
         if calibration.force != self.calibration.force:
             self._force_model, self._is_zeroed = calibration.force, True
-        self._screen = ScreenReader([(preset.fan, preset.ruler) for preset in calibration.presets])
         self._gap = "; ".join(calibration.gaps(volume_id))
         self.calibration = calibration
         self.corrected_from_lps: Array = np.eye(4)

@@ -4,15 +4,17 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ...arrays import Array
-from ...calibration import SeriesChoiceError, Volume, read_volume
+from ...calibration import Volume
 from ...calibration.chain import Calibration
 from ...calibration.geometry.rigid import transform_points
 from ...calibration.known_point import KnownPointCheck
+from ...calibration.lc2 import Lc2Frame, refine
 from ...drivers.clocks import NS_PER_S
 from ...drivers.pose import PushedPoses
 from ...drivers.recording.recorder import Recorder
@@ -23,6 +25,7 @@ from ...errors import InputError
 from ...proto import State, Update, encode_update, pb
 from ..config import Config
 from ..step import Result, Step
+from .apart import read_upload, run_apart
 from .case import Case, Proposal
 from .guide import Guide, Outcome
 from .journal import Journal
@@ -80,13 +83,12 @@ class Commands:
     def load_volume(self, path: Path, series: str | None) -> pb.LoadVolumeResponse:
         # A load that fails must not leave an earlier upload to be confirmed in its place.
         self._pending, cases_ended = None, self._cases_ended
-        try:
-            volume = read_volume(path, series)
-        except SeriesChoiceError as error:
-            choices = (pb.Series(key=str(key), description=text) for key, text in error.choices)
+        found = run_apart("reading the volume", partial(read_upload, path.absolute(), series))
+        if not isinstance(found, Volume):
+            choices = (pb.Series(key=key, description=words) for key, words in found)
             return pb.LoadVolumeResponse(series=choices)
-        self._offer(volume, cases_ended)
-        return pb.LoadVolumeResponse(volume=_volume_info(volume))
+        self._offer(found, cases_ended)
+        return pb.LoadVolumeResponse(volume=_volume_info(found))
 
     def offer_volume(self, volume: Volume) -> str:
         """Hold a volume that is already in memory as pending. Returns its id."""
@@ -152,9 +154,7 @@ class Commands:
     def push_pose(self, tool: str, tracker_from_tool: Array | None, time_s: float | None) -> None:
         if not isinstance(self._pose, PushedPoses):
             raise InputError('this daemon takes no pushed poses: its [pose] kind is not "grpc"')
-        if tool.lower() not in ("", "probe"):
-            raise InputError(f"the tool {tool!r} is unknown; push the probe's pose with no name")
-        self._pose.push(tracker_from_tool, round((time_s or 0) * NS_PER_S))
+        self._pose.push(tracker_from_tool, round((time_s or 0) * NS_PER_S), tool=tool)
 
     # Points
 
@@ -204,15 +204,13 @@ class Commands:
         self._correct(Command.UNDO_LC2, Case.undone)
 
     def _refine(self) -> Case:
-        from ...calibration.lc2 import Lc2Frame, refine
-
         before, keyframes = self._worker.call(
             lambda: (self._case, self._worker.guide.step.keyframes)
         )
         if before.volume is None or not keyframes:
             raise InputError("LC2 needs a CBCT and a keyframe, or better a sweep")
         frames = [Lc2Frame(key.ultrasound, key.mask, key.lps_from_pixel) for key in keyframes]
-        result = refine(before.volume, frames, self._config.lc2)
+        result = run_apart("LC2", partial(refine, before.volume, frames, self._config.lc2))
 
         def propose(case: Case, command: Command) -> Case:
             if (case.id, case.registration_id) != (before.id, before.registration_id):

@@ -4,11 +4,12 @@ import logging
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
+from typing import Any
 
 from ...drivers.force.source import force_source
 from ...drivers.igtl.output import SliceOutput
 from ...drivers.pose import pose_source
-from ...drivers.source import ForceSource, PoseSource
+from ...drivers.source import ForceSource, PoseSource, Source
 from ...drivers.video.source import VideoSource, video_source
 from ...errors import LiveCbctError
 from ...proto import State, Update
@@ -44,12 +45,14 @@ class Daemon:
     ) -> None:
         if video is None or pose is None:
             config.check_live()
-        video = video or (config.video and video_source(config.video))
-        pose = pose or (config.pose and pose_source(config.pose))
-        force = force or (config.force and force_source(config.force))
+        video = video or (video_source(config.video) if config.video else None)
+        pose = pose or (pose_source(config.pose) if config.pose else None)
+        force = force or (force_source(config.force) if config.force else None)
         assert video is not None and pose is not None
         self._config, self._video = config, video
-        self._sources = {"video": video, "pose": pose} | ({"force": force} if force else {})
+        self._sources: dict[str, Source[Any]] = {"video": video, "pose": pose}
+        if force:
+            self._sources["force"] = force
         self._calibration_stamp = self._stamp_of_calibration()
         self._calibration = calibration_of(config)
         self._calibration_problem = ""

@@ -79,8 +79,7 @@ class Journal:
             header.step_npz = file.getvalue()
             return header
 
-        recorder = Recorder(self._settings.folder / name, self._settings.min_free_mb)
-        recorder.add(completed, essential=True)
+        recorder = Recorder(self._settings.folder / name, self._settings.min_free_mb, completed)
         self._forces_from_ns = self._poses_from_ns = now_ns
         self._recorder = recorder
         return recorder

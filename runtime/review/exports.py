@@ -92,10 +92,11 @@ def to_slicer(excerpt: Excerpt, folder: Path) -> int:
 
 
 def to_npz(excerpt: Excerpt, path: Path, with_pictures: bool) -> int:
-    folder, count = Folder(path, with_pictures), 0
-    for time_s, update in excerpt.updates():
-        folder.write(count, update, time_s)
-        count += 1
+    count = 0
+    with Folder(path, with_pictures) as folder:
+        for time_s, update in excerpt.updates():
+            folder.write(count, update, time_s)
+            count += 1
     return count
 
 

@@ -1,6 +1,7 @@
 """Updates as numbered files."""
 
 import zipfile
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,6 +37,15 @@ class Folder:
         if not all(map(_is_ours, self._earlier)):
             raise InputError("the output folder holds numbered .npz files of another program")
         self._earlier += path.glob(_NUMBERED + _PICTURE_SUFFIX)
+        self._writer = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+
+    def __enter__(self) -> "Folder":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._writer:
+            self._wait()
 
     def write_frame(self, frame: Frame, update: Update, time_s: float) -> None:
         """With the ultrasound at its own size, which the stream has no room for."""
@@ -44,6 +54,15 @@ class Folder:
         self.write(update.sequence, whole, time_s)
 
     def write(self, index: int, update: Update, time_s: float) -> None:
+        """One file is written while the caller makes the next."""
+        self._wait()
+        self._writing = self._writer.submit(self._write, index, update, time_s)
+
+    def _wait(self) -> None:
+        if self._writing:
+            self._writing.result()
+
+    def _write(self, index: int, update: Update, time_s: float) -> None:
         while self._earlier:
             self._earlier.pop().unlink()
         with replacing(self._path / f"{index:06}.npz") as scratch:

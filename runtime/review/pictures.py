@@ -52,6 +52,7 @@ def _ultrasound(update: Update) -> Array:
         return _slice(None, None)
     if update.lps_from_pixel is None or field_mm is None or support is None:
         return cv2.resize(cv2.cvtColor(image, cv2.COLOR_GRAY2BGR), (_SIDE_PX, _SIDE_PX))
+    assert update.lps_from_ultrasound is not None
     pixel_from_lps = np.linalg.inv(update.lps_from_pixel)
     pixel_from_ultrasound = (pixel_from_lps @ update.lps_from_ultrasound)[:2, (0, 1, 3)]
     placed = cv2.warpAffine(image, pixel_from_ultrasound, support.shape[::-1])

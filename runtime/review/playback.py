@@ -1,6 +1,7 @@
 """Runs a file through the daemon's own step, every frame in turn, with no clock."""
 
 import io
+import json
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -109,9 +110,15 @@ class Playback:
             self.notes.append(f"It was recorded with {', '.join(then.models)} on {then.backend}.")
         # Only the keys that the configuration states replace the recorded ones.
         stated = self._config.tracking.model_dump(exclude_unset=True)
-        tracking = StepSettings.model_validate_json(header.tracking_json).model_copy(update=stated)
-        step = networks.step(tracking, self._volume)
-        step.load(dict(np.load(io.BytesIO(header.step_npz))))
+        try:
+            tracking = StepSettings.model_validate(json.loads(header.tracking_json) | stated)
+            step = networks.step(tracking, self._volume)
+            step.load(dict(np.load(io.BytesIO(header.step_npz))))
+        except (ValueError, KeyError, EOFError):
+            raise InputError(
+                f"this release cannot take up the tracking of release {header.release}; "
+                "replay with that one, or export the recording as a PLUS sequence"
+            ) from None
         return Guide(step, _as_replayed(then, now))
 
 

@@ -1,9 +1,10 @@
+import re
 from pathlib import Path
 
 import pytest
 
 from livecbct.errors import InputError
-from livecbct.runtime.config import load_config
+from livecbct.runtime.config import Config, load_config
 from livecbct.runtime.daemon.setup import calibration_of
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -129,3 +130,14 @@ def test_a_link_is_never_taken_from_two_places(tmp_path):
 def test_the_shipped_examples_load(path):
     config = load_config(path)
     assert config.calibration or config.probe
+
+
+def test_the_manual_names_every_key_and_its_example_is_ready_to_serve(tmp_path):
+    manual = "".join(path.read_text() for path in ROOT.glob("docs/*.md"))
+    schema = Config.model_json_schema()
+    keys = {key for table in (schema, *schema["$defs"].values()) for key in table["properties"]}
+    assert {key for key in keys if key not in manual} == set()
+    example = re.search("```toml(.*?)```", (ROOT / "docs/configuration.md").read_text(), re.S)[1]
+    config = loaded(tmp_path, example)
+    config.check_live()
+    assert not calibration_of(config).gaps()

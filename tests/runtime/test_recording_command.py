@@ -19,6 +19,7 @@ from livecbct.errors import InputError
 from livecbct.proto import State
 from livecbct.runtime import recording_command as command
 from livecbct.runtime.config import Config
+from livecbct.runtime.daemon import commands
 from livecbct.runtime.recording_command import Format
 from livecbct.runtime.review.playback import Playback
 from support.theatre import Theatre, insist, phantom
@@ -32,7 +33,7 @@ def case(tmp_path_factory):
     recording = {"folder": folder, "min_free_mb": 0}
     shift = lc2.Lc2Result(rigid((0, 0, 0), (1, 0, 0)), "", 0.3, 0.6, 1.0, 0.0, 0.1)
     with Theatre(recording=recording) as theatre, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lc2, "refine", lambda *_: shift)
+        patch.setattr(commands, "run_apart", lambda *_: shift)
         client = theatre.client
         volume_id = theatre.begin(
             Volume(phantom().volume.hu, phantom().volume.lps_from_index, "Doe")

@@ -80,7 +80,7 @@ def test_a_killed_daemon_leaves_its_recording_and_comes_back_with_no_patient(ser
         def sequences():
             return [sent.update.sequence for _, sent in Recording(path).events([stored.Sent])]
 
-        wait_until(lambda: path.stat().st_size and shown.sequence in sequences())
+        wait_until(lambda: path.stat().st_size > 200_000 and shown.sequence in sequences())
         daemon.kill()
         logged = daemon.communicate()[1]
         assert shown.sequence in sequences() and "Doe" not in logged

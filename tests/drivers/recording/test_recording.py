@@ -2,6 +2,7 @@ import errno
 import os
 import shutil
 import threading
+from contextlib import suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -44,8 +45,7 @@ def write(path, version=VERSION):
 
 
 def started(path, min_free_mb=0):
-    recorder = Recorder(path, min_free_mb)
-    recorder.add(lambda: Header(version=VERSION), essential=True)
+    recorder = Recorder(path, min_free_mb, lambda: Header(version=VERSION))
     recorder.wait_until_open(30)
     return recorder
 
@@ -105,7 +105,12 @@ def test_events_reach_the_disk_while_it_records_and_no_file_is_replaced(tmp_path
     path = tmp_path / "new" / "case.mcap"
     recorder = started(path)
     recorder.add(lambda: frame(1))
-    wait_until(lambda: path.stat().st_size > 2000 and list(Recording(path).frames()))
+
+    def is_on_disk():
+        with suppress(InputError):
+            return list(Recording(path).frames())
+
+    wait_until(is_on_disk)
     assert not path.stat().st_mode & 0o007
     with pytest.raises(DeviceError, match="exists"):
         started(path)
@@ -135,7 +140,6 @@ def test_a_filling_disk_warns_then_ends_the_file_properly(tmp_path, monkeypatch)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     recorder = started(tmp_path / "case.mcap", min_free_mb=100)
     assert "nearly full" in recorder.problem and recorder.active
-    wait_until(lambda: (tmp_path / "case.mcap").stat().st_size)
     usage.free = 50e6
     recorder.join(30)
     assert "the disk is full" in recorder.problem and not recorder.active

@@ -5,6 +5,7 @@ import threading
 import time
 import urllib.request
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pyigtl
@@ -14,6 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from livecbct.calibration import Volume, write_volume
 from livecbct.calibration.chain import Calibration, save_calibration
 from livecbct.calibration.geometry.rigid import rigid, transform_points
+from livecbct.calibration.lc2 import Lc2Result
 from livecbct.calibration.links import Preset, Registration
 from livecbct.drivers.phantom import Moment
 from livecbct.errors import InputError
@@ -159,11 +161,11 @@ def test_the_stream_goes_on_during_a_load_that_the_case_then_outlives(theatre, m
 
     def load():
         try:
-            theatre.daemon.backend.load_volume("upload", None)
+            theatre.daemon.backend.load_volume(Path("upload"), None)
         except InputError as error:
             refusals.append(str(error))
 
-    monkeypatch.setattr(commands, "read_volume", read_slowly)
+    monkeypatch.setattr(commands, "run_apart", read_slowly)
     loader = threading.Thread(target=load)
     loader.start()
     assert loading.wait(30)
@@ -284,21 +286,20 @@ def test_no_slice_shows_before_the_known_point_check_or_after_a_failed_one():
 
 
 def test_lc2_runs_beside_the_stream_and_is_applied_only_on_request(theatre, monkeypatch):
-    from livecbct.calibration import lc2
-
     theatre.begin()
     before = theatre.until(State.DEFORMED)
     shift = rigid((0, 0, 0), (3, 0, 1))
-    answer = lc2.Lc2Result(shift, "", 0.3, 0.6, 3.2, 0.0, 0.1)
+    answer = Lc2Result(shift, "", 0.3, 0.6, 3.2, 0.0, 0.1)
 
-    def refine(volume, frames, settings):
+    def refine(_, job):
+        frames = job.args[1]
         assert np.allclose(frames[0].lps_from_pixel, before.lps_from_ultrasound, atol=1e-6)
         with pytest.raises(InputError, match="running already"):
             theatre.client.run_lc2()
         theatre.where(lambda update: update.sequence > before.sequence + 2)
         return answer
 
-    monkeypatch.setattr(lc2, "refine", refine)
+    monkeypatch.setattr(commands, "run_apart", refine)
     proposal = theatre.client.run_lc2()
     assert theatre.until(State.DEFORMED).calibration_id == before.calibration_id
     assert theatre.client.accept_lc2(proposal.result_id).lc2_applied
@@ -315,7 +316,7 @@ def test_lc2_runs_beside_the_stream_and_is_applied_only_on_request(theatre, monk
     with pytest.raises(InputError, match=r"unreliable.*at the bounds"):
         theatre.client.accept_lc2(theatre.client.run_lc2().result_id)
 
-    monkeypatch.setattr(lc2, "refine", lambda *_: theatre.begin(flat_volume(7)) and answer)
+    monkeypatch.setattr(commands, "run_apart", lambda *_: theatre.begin(flat_volume(7)) and answer)
     with pytest.raises(InputError, match="changed while LC2 ran"):
         theatre.client.run_lc2()
 
@@ -330,7 +331,7 @@ def test_pushed_poses_place_the_slice_and_their_loss_is_named():
     with Theatre(has_force=False, pose={"kind": "grpc", "max_gap_s": 0.25}) as theatre:
         theatre.client.confirm_volume(theatre.daemon.backend.offer_volume(phantom().volume))
         assert len(theatre.until(State.NOT_READY, "probe pose").models) == 1
-        with pytest.raises(InputError, match="'stylus' is unknown"):
+        with pytest.raises(InputError, match="neither the probe"):
             theatre.client.push_poses([Pose(np.eye(4), tool="stylus")])
         pose, done = phantom().at(Moment()).lps_from_probe, threading.Event()
 
