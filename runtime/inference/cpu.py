@@ -1,4 +1,4 @@
-"""The onnxruntime backend. Import onnxruntime through this package, which turns off telemetry."""
+"""The onnxruntime backend."""
 
 import os
 import tempfile
