@@ -23,12 +23,10 @@ _UNITS = (*MM_PER_UNIT, *_S_PER_UNIT, *_RAD_PER_UNIT, *_N_PER_UNIT)
 _XYZ, _ABC, _QUATERNION, _FORCE = "x y z", "a b c", "qx qy qz qw", "fx fy fz"
 _MATRIX = " ".join(f"m{row}{column}" for row in range(3) for column in range(4))
 _TIME = dict.fromkeys(("t", "time", "timestamp", "stamp"), "t")
-_POSITION = {
-    f"{prefix}{axis}": axis for axis in "xyz" for prefix in ("", "t", "p", "pos", "position")
-}
+_POSITION = {f"{prefix}{axis}": axis for axis in "xyz" for prefix in ("", "p", "pos", "position")}
 _POSE_NAMES = {
     **_TIME,
-    **{name: name for name in f"{_ABC} {_MATRIX}".split()},
+    **{name: name for name in f"{_ABC} {_MATRIX} tx ty tz".split()},
     **{f"{p}{axis}": f"q{axis}" for axis in "xyzw" for p in ("q", "quat", "orientation")},
     **_POSITION,
     "q0": "qw",
@@ -80,7 +78,9 @@ def read_poses(path: Path, unit: str | None = None) -> Poses:
         if "last0" in columns:
             matrices[:, 3] = _plain(table, columns, "last0 last1 last2 last3")
     else:
-        matrices[:, :3, 3] = _scaled(table, columns, _XYZ, MM_PER_UNIT, unit)
+        # Trackers call the translation Tx, and force sensors the torque.
+        shift = "tx ty tz" if "x" not in columns and "tx" in columns else _XYZ
+        matrices[:, :3, 3] = _scaled(table, columns, shift, MM_PER_UNIT, unit)
         matrices[:, :3, :3] = (_from_abc if "a" in columns else _from_quaternions)(table, columns)
     return Poses.checked(_times_s(table, columns), matrices, path.name)
 
@@ -103,8 +103,7 @@ def read_points(path: Path, unit: str | None = None) -> Points:
     if "x" not in columns and "s" in columns:
         space, axes = ("RAS", "r a s") if "r" in columns else ("LPS", "l p s")
     points_mm = _scaled(table, columns, axes, MM_PER_UNIT, unit)
-    if (blank := np.isnan(points_mm).any(axis=1)).any():
-        raise InputError(f"{path.name}, line {table.rows[blank.argmax()][0]}: a value is missing")
+    table.refuse_first(np.isnan(points_mm).any(axis=1), "a value is missing")
     labels = table.texts(columns["label"][0]) if "label" in columns else None
     if not table.columns and 0 not in table.numeric_places():
         labels = table.texts(0)
@@ -172,8 +171,7 @@ def _times_s(table: Table, columns: Columns) -> Array | None:
     if "t" not in columns:
         return None
     times_s = _scaled(table, columns, "t", _S_PER_UNIT).ravel()
-    if (blank := np.isnan(times_s)).any():
-        raise InputError(f"{table.name}, line {table.rows[blank.argmax()][0]}: the time is missing")
+    table.refuse_first(np.isnan(times_s), "the time is missing")
     return times_s
 
 
@@ -181,11 +179,10 @@ def _from_quaternions(table: Table, columns: Columns) -> Array:
     quaternions = _plain(table, columns, _QUATERNION)
     lengths = np.linalg.norm(quaternions, axis=1)
     seen = lengths > 0  # trackers write zeros or blanks for a hidden tool
-    if (wrong := seen & (np.abs(lengths - 1) > 0.02)).any():
-        raise InputError(
-            f"{table.name}, line {table.rows[wrong.argmax()][0]}: the quaternion's length is "
-            f"{lengths[wrong][0]:.3g}, not 1; check the order of the columns"
-        )
+    table.refuse_first(
+        seen & (np.abs(lengths - 1) > 0.02),
+        "the quaternion's length is not 1; check the order of the columns",
+    )
     rotations = np.full((len(seen), 3, 3), np.nan)
     if seen.any():
         rotations[seen] = Rotation.from_quat(quaternions[seen]).as_matrix()
@@ -201,7 +198,8 @@ def _from_abc(table: Table, columns: Columns) -> Array:
             "name the columns a_deg, b_deg, c_deg or a_rad, b_rad, c_rad"
         )
     rotations = Rotation.from_euler("ZYX", np.nan_to_num(angles_rad)).as_matrix()
-    return np.where(np.isnan(angles_rad).any(axis=1)[:, None, None], np.nan, rotations)
+    rotations[np.isnan(angles_rad).any(axis=1)] = np.nan
+    return np.asarray(rotations)
 
 
 def _slicer_points(text: str, name: str) -> Points:

@@ -8,15 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...arrays import Array
 from ...errors import InputError
 
 MAX_BYTES = 2**27
-_SEPARATORS = "\t;|, "
 _SAMPLE_LINES = 200
-_NUMBER = re.compile(r"[+-]?(\d[\d.,' ]*|[.,]\d+)([eE][+-]?\d+)?")
+_NUMBER = re.compile(r"[+-]?(\d([\d.,' ]*[\d.])?|[.,]\d+)([eE][+-]?\d+)?")
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}([{group}' ]\d{{3}})+({point}\d*)?"
+# A comment or a spreadsheet's summary; not a label such as #1, nor an error such as #DIV/0!.
+_NOT_DATA = re.compile(r"#(?!\d+$|[A-Z/0]+[!?]$|N/A$).*|(?i:totals?|sum|mean|average):?")
 _BLANK = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u00a0\u202f\u2019", "--  '")
 _UNIT_IN_BRACKETS = re.compile(r"\s+(?=[(\[][^\s)\]]*[)\]])")
@@ -49,6 +51,10 @@ class Table:
         sample = self.rows[:: 1 + len(self.rows) // _SAMPLE_LINES]
         counts = Counter(i for _, row in sample for i, c in enumerate(row) if _NUMBER.fullmatch(c))
         return sorted(place for place, count in counts.items() if 2 * count >= max(counts.values()))
+
+    def refuse_first(self, faulty: ArrayLike, cause: str) -> None:
+        if len(at := np.flatnonzero(faulty)):
+            raise InputError(f"{self.name}, line {self.rows[at[0]][0]}: {cause}")
 
     def texts(self, place: int) -> list[str]:
         return [row[place] if place < len(row) else "" for _, row in self.rows]
@@ -83,16 +89,12 @@ class Table:
 def parse_table(text: str, name: str, aliases: Mapping[str, str], units: Sequence[str]) -> Table:
     """`aliases` maps each spelling of a header, in lower case without punctuation, to a column."""
     lines = text.translate(_TYPOGRAPHY).splitlines()
-    filled = [line for line in lines if line.strip()]
-    sample = list(enumerate(filled[:: 1 + len(filled) // _SAMPLE_LINES]))
     try:
-        separator = max(
-            _SEPARATORS, key=lambda one: sum(_count(row) for _, row in _split(sample, one))
-        )
+        separator = _find_separator([line for line in lines if line.strip()])
         rows = _split(list(enumerate(lines, 1)), separator)
     except csv.Error as error:
         raise InputError(f"{name} is not a table: {error}") from None
-    counts = [0 if row[0].startswith("#") else _count(row) for _, row in rows]
+    counts = [0 if _NOT_DATA.fullmatch(row[0]) else _count(row) for _, row in rows]
     if max(counts, default=0) < 2:
         raise InputError(f"{name} holds no table of numbers")
     usual = Counter(count for count in counts if count > 1).most_common(1)[0][0]
@@ -108,6 +110,17 @@ def parse_table(text: str, name: str, aliases: Mapping[str, str], units: Sequenc
     _check_widths(body, name, separator)
     notes = "\n".join(lines[: body[0][0] - 1])
     return Table(name, notes, columns, body, _has_decimal_comma(body, name, separator))
+
+
+def _find_separator(lines: list[str]) -> str:
+    """The one that yields the most numbers. Commas and spaces also occur inside cells."""
+    sample = list(enumerate(lines[:: 1 + len(lines) // _SAMPLE_LINES]))
+
+    def yield_of(separator: str) -> int:
+        counts = (_count(row) for _, row in _split(sample, separator))
+        return sum(count for count in counts if count > 1) * (1 if separator in ", " else 2)
+
+    return max("\t;|, ", key=yield_of)
 
 
 def _split(lines: Sequence[tuple[int, str]], separator: str) -> list[Row]:

@@ -87,7 +87,7 @@ class Features:
         for part, feature in ((packed.real, intensity.hu), (packed.imag, gradient.hu)):
             feature = ndimage.gaussian_filter(feature, blur, truncate=2.5)
             part[...] = (feature - feature.mean()) / max(feature.std(), 1e-3)
-        depth, height, width = packed.shape
+        depth, height, width = intensity.hu.shape
         self._flat = packed.ravel()
         self._last = np.array([[width], [height], [depth]], np.float32) - np.float32(1.001)
         self._row, self._plane = width, width * height

@@ -80,7 +80,9 @@ def without_shadows(frame: Lc2Frame) -> Lc2Frame:
     is_shadow = np.zeros(count, np.uint8)
     is_shadow[labels[np.maximum(last_rows - height, 0), columns]] = 1
     is_shadow[0] = 0
-    return replace(frame, mask=frame.mask & (cv2.dilate(is_shadow[labels], kernel) == 0))
+    return replace(
+        frame, mask=frame.mask & (cv2.dilate(is_shadow[labels.astype(np.intp)], kernel) == 0)
+    )
 
 
 def shrink(frame: Lc2Frame, step_mm: float) -> Lc2Frame:

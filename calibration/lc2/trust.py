@@ -60,7 +60,7 @@ def _flattest_directions(level: Level, best: Peak) -> Array:
         [level.score_and_slope(best.motion + sign * step)[1] for step in np.eye(6)]
         for sign in (-1, 1)
     ]
-    curvature = np.subtract(*slopes)
+    curvature = np.subtract(slopes[0], slopes[1])
     return np.asarray(np.linalg.eigh(curvature + curvature.T)[1].T[:2])
 
 

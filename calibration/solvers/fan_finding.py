@@ -85,7 +85,7 @@ def _ultrasound_region(screens: Array) -> Mask:
     in_line = np.abs(boxes[:, 0] - left) + np.abs(boxes[:, 2] - width) < 0.1 * width
     parts = np.append(False, in_line & (boxes[:, 4] > area / 20))
     parts[main + 1] = True
-    return np.asarray(parts[labels])
+    return np.asarray(parts[labels.astype(np.intp)])
 
 
 def _banner_rows(bright: Array, background: int) -> int:

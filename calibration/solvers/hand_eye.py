@@ -191,17 +191,14 @@ def _polish(start: Solution, hands_at: HandsAt, eyes: Array, used: Array, timed:
         solution = moved(step)
         return np.stack(solution.misses(hands_at(solution.clock_offset_s)[used], eyes))
 
+    def weighted(step: Array, scale: Array) -> Array:
+        return np.ravel(misses(step) * scale)
+
     step = np.zeros(12 + timed)
     for _ in range(3):
         sizes = np.linalg.norm(misses(step), axis=2)
         noise = np.maximum(np.median(sizes, axis=1, keepdims=True), 1e-9)
         weights = robust_weights((sizes / noise).max(axis=0), 1.0) if len(eyes) >= 8 else 1.0
         scale = (np.sqrt(weights / np.maximum(sizes / noise, 0.5)) / noise)[..., None]
-        step = least_squares(
-            lambda step, scale=scale: (misses(step) * scale).ravel(),
-            step,
-            x_scale="jac",
-            ftol=1e-5,
-            max_nfev=10,
-        ).x
+        step = least_squares(weighted, step, x_scale="jac", ftol=1e-5, max_nfev=10, args=(scale,)).x
     return moved(step)

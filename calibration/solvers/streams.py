@@ -20,7 +20,7 @@ class Poses:
 
     @classmethod
     def checked(cls, times_s: Array | None, matrices: Array, name: str) -> "Poses":
-        seen = np.isfinite(matrices).all(axis=(1, 2))
+        seen = np.asarray(np.isfinite(matrices).all(axis=(1, 2)))
         if not seen.any():
             raise InputError(f"{name} holds no valid pose; was the tool in view?")
         rotations = matrices[seen, :3, :3]

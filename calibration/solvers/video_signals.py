@@ -69,4 +69,4 @@ def compression_px(images: Array) -> Array:
         -flow.calc(before, after, None)[tissue, 1].mean()  # type: ignore[call-overload,unused-ignore]
         for before, after in pairwise(small)
     ]
-    return np.cumsum([0.0, *steps]) * height / _FLOW_SIDE_PX
+    return np.asarray(np.cumsum([0.0, *steps]) * height / _FLOW_SIDE_PX)

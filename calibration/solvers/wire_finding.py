@@ -46,7 +46,7 @@ def _centre(image: Array, row: int, column: int, side: int, sigma: float) -> Arr
     window = image[top : row + side // 2 + 1, left : column + side + 1].astype(np.float32)
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(1.2 * sigma) + 1,) * 2)
     # A little of the echo itself is kept, for wires thinner than the disc.
-    core = cv2.morphologyEx(window, cv2.MORPH_OPEN, disc) + window / 50
+    core: Array = cv2.morphologyEx(window, cv2.MORPH_OPEN, disc) + window / 50
     core = cv2.GaussianBlur(core, (0, 0), 0.6 * sigma)
     at = (row - top, column - left)
     core -= 0.25 * core[at] + 0.75 * np.median(core)

@@ -6,6 +6,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -228,14 +229,16 @@ def _decoded(body: Stream, image: DicomImage, indices: list[int]) -> Iterator[Ar
     import imagecodecs
 
     decode = getattr(imagecodecs, _CODECS[image.syntax])
+    if image.syntax in uid.JPEG2000TransferSyntaxes:  # ten times slower than the others
+        decode = partial(decode, numthreads=2)
     # libjpeg paints the rest of a cut frame grey, so look for the end of the element first.
-    for _ in generate_fragments(body):  # type: ignore[arg-type]
+    for _ in generate_fragments(body):
         pass
     body.seek(-4, io.SEEK_CUR)
     if body.read(4) != _END_OF_SEQUENCE:
         raise InputError("a compressed DICOM slice is cut short; copy the series again")
     body.seek(image.pixel_offset)
-    encoded = list(generate_frames(body, number_of_frames=image.frame_count))  # type: ignore[arg-type]
+    encoded = list(generate_frames(body, number_of_frames=image.frame_count))
     dtype = np.dtype(f"u{image.bits_allocated // 8}")
     for index in indices:
         if image.syntax == uid.RLELossless:

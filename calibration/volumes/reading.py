@@ -104,10 +104,14 @@ def _in_folder(folder: Path, pattern: str) -> Files:
     paths = list(itertools.islice(folder.glob(pattern), MAX_FILES + 1))
     _check_count(len(paths))
     return {
-        PurePosixPath(path.relative_to(folder).as_posix()): partial(path.open, "rb")
+        PurePosixPath(path.relative_to(folder).as_posix()): partial(_open_file, path)
         for path in paths
         if path.is_file()
     }
+
+
+def _open_file(path: Path) -> Stream:
+    return path.open("rb")
 
 
 def _check_count(count: int) -> None:
@@ -145,7 +149,8 @@ def _format(head: bytes) -> str | None:
 
 
 def _candidates(files: Files, neighbours: Files, max_voxels: int) -> list[_Candidate]:
-    found, dicom = [], []
+    found: list[_Candidate] = []
+    dicom = []
     for name, opener in sorted(files.items()):
         with opener() as file:
             head = file.read(_HEAD_BYTES)

@@ -70,12 +70,12 @@ def read_nrrd(stream: Stream, beside: OpenBeside, max_voxels: int) -> Volume:
         raise InputError("the NRRD file's encoding is not raw, gzip or bzip2; save it as one")
     with ExitStack() as stack:
         if "datafile" in fields:
-            stream = stack.enter_context(beside(fields["datafile"]))
+            stack.enter_context(stream := beside(fields["datafile"]))
         if int(fields.get("lineskip", 0)):
             raise InputError("the NRRD file uses `line skip`; save it again as one .nrrd file")
         if encoding != "raw":
             opener = igzip.open if encoding.startswith("gz") else bz2.open
-            stream = stack.enter_context(opener(stream))  # type: ignore[operator]
+            stream = stack.enter_context(opener(stream))
         layout = Layout(size_xyz, np.dtype(dtype), lps_from_index)
         _skip(stream, int(fields.get("byteskip", 0)), layout)
         return read_block(stream, layout, max_voxels)
@@ -103,7 +103,7 @@ def read_metaimage(stream: Stream, beside: OpenBeside, max_voxels: int) -> Volum
     )
     with ExitStack() as stack:
         if fields["elementdatafile"].upper() != "LOCAL":
-            stream = stack.enter_context(beside(fields["elementdatafile"]))
+            stack.enter_context(stream := beside(fields["elementdatafile"]))
             _skip(stream, int(fields.get("headersize", 0)), layout)
         if "compresseddata" in true:
             stream = io.BufferedReader(_Inflating(stream))

@@ -53,7 +53,7 @@ def screen(
         halves = [_on_screen(find_fan(screens[start::2]), height, width) for start in (0, 1)]
         errors["halves_differ_share"] = float(np.not_equal(*halves).sum() / fan.mask.sum())
     same_screen = old if old and old.screen_size_px == (width, height) else None
-    seen = same_screen and same_screen.ruler
+    seen = same_screen.ruler if same_screen else None
     if ruler:
         if min(ruler[:2]) < 0 or not 0 < min(ruler[2:]) <= max(ruler[2:]) <= MAX_SIDE_PX:
             raise InputError("--ruler takes LEFT TOP WIDTH HEIGHT, in pixels of the screen")
