@@ -158,11 +158,11 @@ def load_config(path: Path) -> Config:
         raise InputError("the configuration file is not text in UTF-8; save it as that") from None
     except (tomli.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"the configuration file is not TOML: {error}") from None
-    if "version" not in document:
+    if type(document.get("version")) is not int or document["version"] < VERSION:
         raise InputError(f"the configuration file must start with `version = {VERSION}`")
-    if document["version"] != VERSION:
+    if document["version"] > VERSION:
         raise InputError(
-            f"the configuration file has version {document['version']!r}, and this livecbct "
+            f"the configuration file has version {document['version']}, and this livecbct "
             f"reads {VERSION}; upgrade livecbct"
         )
     try:

@@ -144,8 +144,9 @@ class Daemon:
         return self._newest
 
     def _warnings(self) -> list[str]:
-        slow = [source.status().warning for source in self._sources.values()]
-        return [*slow, self._journal.problem, self._calibration_problem]
+        statuses = [source.status() for source in self._sources.values()]
+        troubles = [status.reason or status.warning for status in statuses]
+        return [*troubles, self._journal.problem, self._calibration_problem]
 
     def _publish(self, update: Update, _: int | None) -> None:
         self._newest = update

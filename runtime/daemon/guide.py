@@ -45,7 +45,7 @@ class Guide:
         update = replace(
             self.standing,
             force_n=result.force_n,
-            warnings=(frame.force_fault,) if frame.force_fault else (),
+            warnings=tuple(filter(None, (frame.force_fault, frame.pose_fault))),
             ultrasound=result.ultrasound,
             lps_from_ultrasound=result.lps_from_ultrasound,
         )

@@ -93,7 +93,8 @@ class Outlet:
 
     def _send(self, update: Update, frame_time_ns: int | None) -> Update:
         self._sequence += 1
-        warnings = (*update.warnings, *filter(None, self._warnings()))
+        told = dict.fromkeys([*update.warnings, *self._warnings()])
+        warnings = tuple(text for text in told if text and text != update.reason)
         update = replace(update, sequence=self._sequence, warnings=warnings)
         for sink in self._sinks:
             sink(update, frame_time_ns)

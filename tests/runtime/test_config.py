@@ -58,6 +58,7 @@ def test_by_default_nothing_listens_beyond_loopback_and_nothing_is_stored(tmp_pa
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
+        ("version = 1", 'version = "1"', "must start with `version = 1`"),
         ("version = 1", "", "must start with `version = 1`"),
         ("version = 1", "version = 2\nnew_key = 1", "has version 2.*upgrade"),
         ("spacing_mm", "spacing", r"\[probe\] pixel_spacing: .*unit: write pixel_spacing_mm"),

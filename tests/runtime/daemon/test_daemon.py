@@ -255,7 +255,7 @@ def test_force_is_unused_until_a_tare_which_is_refused_in_contact():
             lambda update: update.sequence > lifted.sequence + 10 and update.slice_hu is not None
         )
         insist(theatre.client.tare)
-        assert not theatre.press(PRESS_MM).warnings
+        assert "tare" not in "".join(theatre.press(PRESS_MM).warnings)
 
 
 def test_no_slice_shows_before_the_known_point_check_or_after_a_failed_one():
@@ -329,6 +329,7 @@ def test_the_real_lc2_refuses_a_volume_with_nothing_to_match(theatre):
 
 def test_pushed_poses_place_the_slice_and_their_loss_is_named():
     with Theatre(has_force=False, pose={"kind": "grpc", "max_gap_s": 0.25}) as theatre:
+        assert "probe pose" in "".join(theatre.until(State.NOT_READY, "no CBCT").warnings)
         theatre.client.confirm_volume(theatre.daemon.backend.offer_volume(phantom().volume))
         assert len(theatre.until(State.NOT_READY, "probe pose").models) == 1
         with pytest.raises(InputError, match="neither the probe"):
