@@ -42,7 +42,8 @@ def train(
     ] = None,
     form: Form = Form.compact,
     init: Annotated[
-        Path | None, typer.Option(help="Start from the weights of this checkpoint.")
+        Path | None,
+        typer.Option(help="Start from a checkpoint, or the shipped uscorunet or padreg."),
     ] = None,
     regime: Annotated[Regime, typer.Option(help="Which motion to simulate.")] = Regime.any,
     teacher: Annotated[

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, get_args
 
 import cv2
 import torch
@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from ...errors import DeviceError, InputError
+from ...runtime.inference.contract import Kind
 from ..networks.checkpoints import Checkpoint, build_network, load_checkpoint
 from .data.clip import Clip
 from .data.clips import read_clips
@@ -22,6 +23,7 @@ from .loop import Objective, run
 from .objectives import PADRegObjective, USCorUNetObjective
 from .recipe import Recipe
 
+SHIPPED = Path(__file__).parent / "weights"
 _REPORT_EVERY = 100
 
 
@@ -95,7 +97,7 @@ def _started(recipe: Recipe, init: Path | None, provenance: dict[str, Any]) -> C
     torch.manual_seed(recipe.seed)
     network = build_network(recipe.kind, recipe.form, recipe.physics)
     if init is not None:
-        parent = load_checkpoint(init)
+        parent = load_checkpoint(SHIPPED / f"{init}.pt" if str(init) in get_args(Kind) else init)
         provenance = provenance | {"parent": parent.provenance}
         same_physics = recipe.kind == "uscorunet" or parent.physics == recipe.physics
         if (parent.kind, parent.form) == (recipe.kind, recipe.form) and same_physics:

@@ -30,6 +30,22 @@ def probe_shading(rng: Rng) -> Array:
     return resized(shade.astype(np.float32), SIZE)
 
 
+def reverberation(rng: Rng) -> Array:
+    """A grainy haze under the probe's face. It stays put, and so votes for no motion."""
+    axial_px = rng.uniform(0.5, 1.5)
+    grain = blurred(white(rng), axial_px * rng.uniform(1, 5), axial_px)
+    fading = np.exp(-unit_grid(SIZE)[1][:, :1] / log_uniform(rng, 0.05, 1.5))
+    return np.asarray(
+        rng.uniform(40, 130) * fading * (1 + rng.uniform(0.1, 0.35) * grain / grain.std())
+    )
+
+
+def overlaid(image: Array, haze: Array) -> Array:
+    """Echoes add before the logarithm, so on the screen the brighter one nearly wins."""
+    gap = image - haze
+    return np.asarray((image + haze + np.sqrt(gap * gap + 900)) / 2 - 5)
+
+
 def change_gain(rng: Rng, image: Array) -> Array:
     uneven = 1 + rng.uniform(0, 0.08) * clouds(rng, 3, 4, _COARSE)
     if rng.random() < 0.4:

@@ -28,7 +28,6 @@ class Clip:
     forces_n: Array | None = None
     masks: Array | None = None
     pairs: Array | None = None
-    is_motion: bool = True
 
 
 def stacked(images: Iterable[Array]) -> Array:

@@ -60,7 +60,9 @@ def confidence_map(frame: Array, size: int) -> Array:
     apex_x, apex_y, half_angle_rad = fan
     x, y = cv2.split(pixel_grid(size, size))
     radius, angle_rad = np.hypot(x - apex_x, y - apex_y), np.arctan2(x - apex_x, y - apex_y)
-    near, far = radius[lit].min(), radius[lit].max()
+    # The lines keep clear of the fan's dark rim, which would be a wall to the walk.
+    near, far = radius[lit].min() + 2, radius[lit].max() - 2
+    half_angle_rad *= 0.9
     line_rad = (2 * x / (size - 1) - 1) * half_angle_rad
     reach = near + (far - near) * y / (size - 1)
     on_lines = np.dstack((apex_x + reach * np.sin(line_rad), apex_y + reach * np.cos(line_rad)))

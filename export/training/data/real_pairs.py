@@ -16,7 +16,7 @@ from .simulator import random_view, seen_through
 from .teacher import Teacher, teach
 
 _CELLS = 32
-_LONGEST_GAP = 24
+_LONGEST_GAP = 40
 # Frames further apart than this, in a whole case, are unlikely to show one plane.
 _LONGEST_PRESS = 150
 # A teacher costs more than a training step, so taught pairs are kept and met again.
@@ -47,7 +47,7 @@ class TaughtPairs:
     def _make(self, index: int) -> TaughtPair:
         rng = np.random.default_rng((self._seed, index))
         frames = self._clips[rng.choice(len(self._clips), p=self._weights)].frames
-        gap = min(round(log_uniform(rng, 2, _LONGEST_GAP)), len(frames) - 1)
+        gap = min(round(log_uniform(rng, 3, _LONGEST_GAP)), len(frames) - 1)
         start = rng.integers(len(frames) - gap)
         view = random_view(rng, frames[0])
         first, middle, last = (seen_through(view, frames[start + at]) for at in (0, gap // 2, gap))

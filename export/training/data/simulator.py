@@ -85,6 +85,9 @@ class Simulator:
         patchy = loss * np.exp(rng.uniform(0, 0.3) * clouds(rng, 3, 3, CELLS))
         coherence = resized(1 - patchy, SIZE).clip(0, 1)
         moving, target = self._tissue(rng, resized(field * SIZE, SIZE), coherence)
+        if rng.random() < 0.15:
+            haze = artefacts.reverberation(rng)
+            moving, target = artefacts.overlaid(moving, haze), artefacts.overlaid(target, haze)
         target = artefacts.change_gain(rng, moving if still else target)
 
         shade: Array = np.ones((SIZE, SIZE), np.float32)
@@ -99,7 +102,7 @@ class Simulator:
             text = artefacts.screen_text(rng)
             moving, target = np.maximum(moving, text), np.maximum(target, text)
 
-        noise = log_uniform(rng, 0.3, 3) if rng.random() < 0.9 else rng.uniform(3, 12)
+        noise = log_uniform(rng, 0.3, 3) if rng.random() < 0.88 else rng.uniform(3, 20)
         quality = int(rng.integers(40, 95)) if rng.random() < 0.12 else None
         return KnownPair(
             artefacts.captured(rng, moving, noise * (noise > 3 or rng.random() < 0.5), quality),
