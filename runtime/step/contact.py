@@ -9,6 +9,7 @@ from ...arrays import Array, Mask
 from ...calibration.geometry.fan import Fan
 from ...proto.update import State
 from .grids import resized
+from .saved import Saved, packed
 from .states import Refusal
 from .view import View
 
@@ -16,6 +17,8 @@ from .view import View
 _NEAR_SHARE = 0.15
 _MIN_GRAIN_GREY = 0.25
 _MIN_GRAINY_SHARE = 0.06
+_MIN_KEPT_GRAIN = 0.3
+_MAX_NOISE_GREY = 24
 # Of the keyframe's brightness.
 _FADED_SHARE = 0.35
 
@@ -35,6 +38,33 @@ def check_signal(view: View) -> None:
     if _share(down > _MIN_GRAIN_GREY, inner & ~far) >= _MIN_GRAINY_SHARE:
         raise Refusal(State.NO_CONTACT, NO_ECHO)
     raise Refusal(State.INVALID, "no signal: the video shows no ultrasound; check the scanner")
+
+
+class NoiseWatch:
+    """In air, the receiver's noise has grain too. Unlike speckle, it is new in every picture."""
+
+    def __init__(self) -> None:
+        self._grain: Array | None = None
+        self._only_noise = False
+
+    def save(self) -> dict[str, Array]:
+        return packed("noise", grain=self._grain, only=self._only_noise)
+
+    def load(self, saved: Saved) -> None:
+        self._grain, self._only_noise = saved.get("noise.grain"), saved["noise.only"].item()
+
+    def check(self, view: View, is_new: bool) -> None:
+        if is_new:
+            grey = resized(view.image, view.cells).astype(np.float32)
+            inner = cv2.erode(view.fan_cells.view(np.uint8), np.ones((5, 5), np.uint8))
+            # Sideways differences, as ring-down and gain change only with depth.
+            grain = cv2.Sobel(grey, -1, 1, 0, ksize=1) * inner * _far_cells(view.fan, view.cells)
+            grain /= np.linalg.norm(grain) + 1e-6
+            before, self._grain = self._grain, grain
+            renewed = before is not None and np.vdot(before, grain) < _MIN_KEPT_GRAIN
+            self._only_noise = bool(renewed and echo_grey(view) < _MAX_NOISE_GREY)
+        if self._only_noise:
+            raise Refusal(State.NO_CONTACT, NO_ECHO)
 
 
 def has_faded(view: View, key: View) -> bool:

@@ -61,8 +61,8 @@ class Follower:
         self.sweeping = False
         self.forget_field()
 
-    def forget_field(self) -> None:
-        self._tracker = Tracker(self._uscorunet, self._press)
+    def forget_field(self, lost: bool = True) -> None:
+        self._tracker = Tracker(self._uscorunet, self._press, lost)
         self._last: Motion | None = None
         self._earlier: tuple[Array, int] | None = None
         self._lost_since_ns: int | None = None
@@ -115,7 +115,7 @@ class Follower:
         if len(kept) >= MAX_KEYFRAMES:
             raise InputError(f"no keyframe was taken: there are {MAX_KEYFRAMES}; clear them")
         self._bank = Bank(kept)
-        self.forget_field()
+        self.forget_field(lost=False)
         return self._add(now)
 
     def follow(self, now: Placed, time_ns: int) -> Motion:
@@ -211,7 +211,9 @@ class Follower:
         if self._frames % REVERSE_EVERY != REVERSE_EVERY // 2:
             return last
         slid_cells = planes.pressed(kept_at_depth=1)
-        return self._press.compliance(planes.key, planes.now, slid_cells, track.measured)
+        return self._press.compliance(
+            planes.key, planes.now, slid_cells, track.field_cells, track.measured
+        )
 
     def _is_unforced(self, planes: Planes, tissue_cells: Array, measured: Mask) -> bool:
         key_n, now_n = planes.key.force_n, planes.now.force_n

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...proto.update import State
-from .contact import check_signal
+from .contact import NoiseWatch, check_signal
 from .frame import Frame, Picture
 from .liveness import Liveness
 from .saved import Saved, packed, scalar
@@ -34,6 +34,7 @@ class InputChecks:
     def __init__(self, settings: StepSettings, shape: tuple[int, int]) -> None:
         self._settings, self._shape = settings, shape
         self._liveness = Liveness(settings)
+        self._noise = NoiseWatch()
         self.release()
 
     def anchor(self, frame: Frame, view: View) -> None:
@@ -51,11 +52,13 @@ class InputChecks:
 
     def save(self) -> dict[str, Array]:
         self._last = None
-        return packed("inputs", screen=self._screen) | self._liveness.save() | self._zoom.save()
+        watches = self._liveness.save() | self._noise.save() | self._zoom.save()
+        return packed("inputs", screen=self._screen) | watches
 
     def load(self, saved: Saved) -> None:
         self._screen, self._last = scalar(saved, "inputs.screen"), None
         self._liveness.load(saved)
+        self._noise.load(saved)
         self._zoom.load(saved)
 
     def check(self, frame: Frame, speed_mm_s: float) -> Checked:
@@ -96,7 +99,8 @@ class InputChecks:
             # Another calibrated depth: its pose has the right scale, so the keyframes still hold.
             self._zoom = ZoomWatch()
             self.anchor(frame, view)
-        self._liveness.check(picture, frame.time_ns, placed, speed_mm_s)
+        is_new = self._liveness.check(picture, frame.time_ns, placed, speed_mm_s)
+        self._noise.check(view, is_new)
         self._zoom.check(view, frame.time_ns, placed)
 
 

@@ -69,8 +69,8 @@ class Liveness:
 
     def check(
         self, picture: Picture, time_ns: int, placed: Placed | None, speed_mm_s: float
-    ) -> None:
-        """Takes every picture. `speed_mm_s` is how fast the tissue was last seen to move."""
+    ) -> bool:
+        """Whether the picture is a new one. `speed_mm_s` is how fast the tissue was moving."""
         pose = placed.corners_lps if placed else None
         patches = picture.ultrasound.take(_patch_indices(picture.fan))
         if self._last is None or _differ(patches, self._last.patches):
@@ -89,6 +89,7 @@ class Liveness:
             raise Refusal(State.FROZEN, "the ultrasound is frozen; unfreeze the scanner")
         if self._cine and self._cine.playing:
             raise Refusal(State.FROZEN, "the scanner replays old pictures; return it to live")
+        return self._last.time_ns == time_ns
 
 
 class _Cine:

@@ -71,6 +71,7 @@ def match(pair: Pair, cells: tuple[int, int]) -> Match:
     for sigma in (_WIDE_CELLS, _NARROW_CELLS):
         across, down, total = cv2.split(blurred(stacked, sigma))
         worse, better = np.minimum(across, down), np.maximum(across, down)
-        scores.append((better + _WORSE_AXIS_WEIGHT * (worse - better)) / np.maximum(total, 0.4))
+        score = np.minimum(better + _WORSE_AXIS_WEIGHT * (worse - better), 2 * worse)
+        scores.append(score / np.maximum(total, 0.4))
     seen = weight > 0.3
     return Match(scores[0], scores[1], seen, seen & (np.minimum(*energies) > 2 * _NOISE_ENERGY))

@@ -1,17 +1,22 @@
 """PADReg, used only where its force term means something: from a keyframe to a real press."""
 
+import cv2
 import numpy as np
 
 from ...arrays import Array, Mask
+from ...calibration.geometry.fields import compose, length
 from ..registrar import MAX_FORCE_N, Registrar, Registration
-from .grids import blurred, resized
+from .grids import CELL_PX, blurred, resized
 from .match import Pair
 from .view import Placed
 
 # The force term is steepest at zero, so a difference must stand far above the sensor's noise.
 _MIN_NOISE_MULTIPLE = 10
 _MIN_DIFFERENCE_N = 1.0
-_SMOOTHING_CELLS = 1.2
+_SMOOTHING_CELLS = 2.0
+_MAX_DISAGREEMENT_CELLS = 0.75
+# Reverberation there stays with the probe, and reads as stiff tissue.
+_NEAR_FIELD_CELLS = 4
 
 
 class PressModel:
@@ -31,15 +36,27 @@ class PressModel:
         pair = Pair.warped(key.view, now.view, slid_cells)
         return self._padreg.register(pair.key, pair.now, (key.force_n, now.force_n))
 
-    def compliance(self, key: Placed, now: Placed, slid_cells: Array, where: Mask) -> Array | None:
-        """Softness on the view's cells, relative to its median; NaN outside `where`.
+    def compliance(
+        self, key: Placed, now: Placed, slid_cells: Array, tracked_cells: Array, measured: Mask
+    ) -> Array | None:
+        """Softness on the view's cells, relative to its median.
 
-        K is a displacement, which grows with depth even in uniform gel. Its slope does not.
+        K is a displacement, which grows with depth even in uniform gel. Its slope does not. The
+        map is NaN where PADReg's field is not the tracked one, and along the edges.
         """
-        stiffness_px = self.register(key, now, slid_cells).stiffness_px
-        assert stiffness_px is not None
-        axial_px = resized(stiffness_px, where.shape)[..., 1]
-        slope = blurred(np.gradient(axial_px, axis=0), _SMOOTHING_CELLS)
+        found = self.register(key, now, slid_cells)
+        assert found.stiffness_px is not None
+        field_cells = compose(slid_cells, resized(found.field_px, measured.shape) / CELL_PX)
+        agreed = measured & (length(field_cells - tracked_cells) < _MAX_DISAGREEMENT_CELLS)
+        agreed[:_NEAR_FIELD_CELLS] = False
+        where = cv2.erode(agreed.view(np.uint8), np.ones((5, 5), np.uint8), borderValue=0) > 0
+        if not where.any():
+            return None
+        slope = np.gradient(resized(found.stiffness_px, where.shape)[..., 1], axis=0)
+        weight = where.astype(np.float32)
+        slope = blurred(slope * weight, _SMOOTHING_CELLS) / (
+            blurred(weight, _SMOOTHING_CELLS) + 1e-6
+        )
         median = np.median(slope[where])
         if not median > 0:
             return None

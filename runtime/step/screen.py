@@ -48,6 +48,8 @@ class ScreenReader:
             if ruler is not None and picture is not None
         )
         if change > _CHANGED_SHARE:
+            if ruler is not None and np.ptp(ruler.cut(screen)) <= _CHANGED_GREY:
+                return self._refused("no signal: the video shows no depth ruler; check the scanner")
             return self._refused(
                 "the scanner's depth or zoom matches no calibrated preset; restore it"
             )

@@ -43,5 +43,5 @@ def continued(field: Array, weight: Array, aspect: float) -> Array:
 
 
 def _kernel(points: Array, others: Array) -> Array:
-    distance = cv2.magnitude(points[:, :1] - others[:, 0], points[:, 1:] - others[:, 1])
+    distance = np.sqrt((points[:, :1] - others[:, 0]) ** 2 + (points[:, 1:] - others[:, 1]) ** 2)
     return np.asarray((1 + distance) * np.exp(-distance))

@@ -4,7 +4,7 @@ Every frame is registered to the keyframe itself, so errors do not add up. The l
 warps the keyframe beforehand, which leaves the network a small motion to find.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -46,6 +46,7 @@ _EDGE_CELLS = 2.0
 _SURE_MATCH = 0.5
 REVERSE_EVERY = 6
 _RETRY_EVERY = 12
+_RETRY_SHARE = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,11 +93,11 @@ class Planes:
 
 
 class Tracker:
-    def __init__(self, uscorunet: Registrar, press: PressModel) -> None:
+    def __init__(self, uscorunet: Registrar, press: PressModel, lost: bool) -> None:
         self._uscorunet, self._press = uscorunet, press
         self._tissue_cells: Array | None = None
         self._consistent: Mask | None = None
-        self._share = self._usual_share = 1.0
+        self._share, self._usual_share = 0.0 if lost else 1.0, 1.0
         self._frames = 0
 
     def save(self) -> dict[str, Array]:
@@ -115,18 +116,8 @@ class Tracker:
         self._frames = saved["tracker.frames"].item()
 
     def track(self, planes: Planes) -> Track:
-        best: tuple[Track, Mask] | None = None
-        for guess_cells, consistent in self._guesses(planes):
-            found = self._refine(planes, guess_cells, consistent)
-            if best is None or found[0].measured.sum() > 1.05 * best[0].measured.sum():
-                best = found
-            retry = self._frames % _RETRY_EVERY == _RETRY_EVERY - 1 and best[0].share < 0.6
-            expected = min(_GOOD_SHARE, self._share - _SUDDEN_LOSS_SHARE)
-            if not (best[0].failure or retry) and best[0].share >= expected:
-                break
-        assert best is not None
-        track, self._consistent = best
-        self._frames += 1
+        track, consistent = self._search(planes) if self._share else self._recover(planes)
+        self._consistent, self._frames = consistent, self._frames + 1
         self._share = 0.0 if track.failure else track.share
         towards, rate = (1.0, 0.005) if track.failure else (track.share, 0.3)
         self._usual_share += rate * (towards - self._usual_share)
@@ -134,21 +125,43 @@ class Tracker:
             self._tissue_cells = planes.tissue_cells(track.field_cells)
         return track
 
-    def _guesses(self, planes: Planes) -> Iterator[tuple[Array, Mask | None]]:
-        """Starting fields, likeliest first, each with a reverse check that still holds for it."""
-        lost = self._share == 0
-        if self._tissue_cells is not None and not (lost and self._frames % 2):
-            due = lost or self._frames % REVERSE_EVERY == 0
-            yield planes.field_cells(self._tissue_cells), None if due else self._consistent
-            if lost:  # one try a frame, so that a lost track does not slow the stream
-                return
-        guesses: list[Callable[[], Array]] = [lambda: planes.pressed(kept_at_depth=0)]
+    def _search(self, planes: Planes) -> tuple[Track, Mask]:
+        """Go on from the last field. Start afresh too if that loses much, and now and then."""
+        first, *others = self._guesses(planes)
+        due = self._frames % REVERSE_EVERY == 0
+        best = self._refine(planes, first(), None if due else self._consistent, _MAX_PASSES)
+        if not self._has_lost(best[0]):
+            turn, phase = divmod(self._frames + 1, _RETRY_EVERY)
+            if phase or not others or best[0].share > _RETRY_SHARE:
+                return best
+            return _better(best, self._refine(planes, others[turn % len(others)](), None, 1))
+        for guess in others:
+            best = _better(best, self._refine(planes, guess(), None, _MAX_PASSES))
+            if not self._has_lost(best[0]):
+                break
+        return best
+
+    def _recover(self, planes: Planes) -> tuple[Track, Mask]:
+        """One try a frame, so that a lost track does not slow the stream."""
+        guesses = self._guesses(planes)
+        return self._refine(planes, guesses[self._frames % len(guesses)](), None, 1)
+
+    def _has_lost(self, track: Track) -> bool:
+        return bool(track.failure) or track.share < min(
+            _GOOD_SHARE, self._share - _SUDDEN_LOSS_SHARE
+        )
+
+    def _guesses(self, planes: Planes) -> list[Callable[[], Array]]:
+        """Starting fields, likeliest first."""
+        guesses: list[Callable[[], Array]] = []
+        if (last_cells := self._tissue_cells) is not None:
+            guesses.append(lambda: planes.field_cells(last_cells))
         if self._press.applies(planes.key, planes.now):
-            guesses.insert(0, lambda: self._by_force(planes))
+            guesses.append(lambda: self._by_force(planes))
+        guesses.append(lambda: planes.pressed(kept_at_depth=0))
         if abs(planes.travel_cells) > 2:
             guesses.append(lambda: planes.field_cells(np.zeros_like(planes.pressed(0))))
-        for guess in [guesses[self._frames // 2 % len(guesses)]] if lost else guesses:
-            yield guess(), None
+        return guesses
 
     def _by_force(self, planes: Planes) -> Array:
         slid_cells = planes.pressed(kept_at_depth=1)
@@ -157,19 +170,21 @@ class Tracker:
         return compose(slid_cells, blurred(pressed_cells, 1.5))
 
     def _refine(
-        self, planes: Planes, guess_cells: Array, consistent: Mask | None
+        self, planes: Planes, guess_cells: Array, consistent: Mask | None, passes: int
     ) -> tuple[Track, Mask]:
         key, now = planes.key.view, planes.now.view
-        for remaining in reversed(range(_MAX_PASSES if self._share else 1)):
+        for remaining in reversed(range(passes)):
             guess_cells = _smoothed(guess_cells, 1.0)
             pair = Pair.warped(key, now, guess_cells)
             rest_cells = self._register(pair.key, pair.now, now.cells)
             field_cells = compose(guess_cells, rest_cells)
             scores = match(Pair.warped(key, now, field_cells), now.cells)
-            large = length(rest_cells) > _SETTLED_PX / CELL_PX
-            if not remaining or (large & scores.seen).sum() <= 0.2 * scores.seen.sum():
+            matched = _matched(scores)
+            large = matched & (length(rest_cells) > _SETTLED_PX / CELL_PX)
+            thinned = matched.sum() < (self._share - _SUDDEN_LOSS_SHARE) * scores.textured.sum()
+            if not remaining or not (thinned or large.sum() > 0.2 * matched.sum()):
                 break
-            guess_cells = _continued(planes, field_cells, _matched(scores), scores)
+            guess_cells = _continued(planes, field_cells, matched, scores)
         if consistent is None:
             back_cells = self._register(pair.now, pair.key, now.cells)
             residual_cells = blurred(round_trip_residual_px(rest_cells, back_cells), 1.0)
@@ -181,6 +196,10 @@ class Tracker:
         field_px = self._uscorunet.register(moving, target).field_px
         # A NaN would spread through every later blur. As zero, it fails the match.
         return np.nan_to_num(resized(field_px, cells) / CELL_PX, copy=False, posinf=0, neginf=0)
+
+
+def _better(one: tuple[Track, Mask], other: tuple[Track, Mask]) -> tuple[Track, Mask]:
+    return other if other[0].measured.sum() > 1.05 * one[0].measured.sum() else one
 
 
 def _matched(scores: Match) -> Mask:

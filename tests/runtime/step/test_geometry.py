@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.ndimage import map_coordinates
+from scipy.spatial.distance import pdist
 
 from livecbct.calibration.geometry.fields import jacobian_determinant
 from livecbct.calibration.geometry.rigid import rigid, transform_points
@@ -130,8 +131,9 @@ def test_the_fade_neither_bends_bone_nor_folds():
     result = Scene().keyed().press_to(15)
     bone = np.array([(44 + x, 25 + y, 0) for x in (-3, 0, 3) for y in (-3, 0, 3)])
     now = to_plane(result.deformation.to_present(to_lps(bone))[0])
-    assert np.ptp(now - bone, axis=0).max() < 0.1
-    assert np.ptp(field_at(result, bone * (-1, 1, 1)), axis=0).max() > 1  # soft tissue does bend
+    assert np.abs(pdist(now) - pdist(bone)).max() < 0.1
+    soft = bone - (70, 0, 0)
+    assert np.abs(pdist(soft + field_at(result, soft)) - pdist(soft)).max() > 1
     assert jacobian_determinant(result.deformation.field_px / CELL_PX).min() > 0
 
 

@@ -35,10 +35,12 @@ def with_ruler(image, tick_px):
     return screen
 
 
-def in_air(noise_grey=0):
+def in_air(noise_grey=0, seed=0):
     rows = np.arange(SHAPE[0])[:, None]
     rings = 200 * np.exp(-rows / 15) * np.cos(rows / 2) ** 2 + 2 * noise_grey
-    return (rings + noise_grey * grain(np.random.default_rng(0), SHAPE)).clip(0, 255).astype("u1")
+    return (
+        (rings + noise_grey * grain(np.random.default_rng(seed), SHAPE)).clip(0, 255).astype("u1")
+    )
 
 
 def test_nothing_is_shown_before_a_volume_and_a_keyframe():
@@ -127,6 +129,16 @@ def test_ring_down_is_no_contact_whatever_the_force(force_n, noise_grey):
     assert_refused(result, State.NO_CONTACT, "with gel")
 
 
+def test_receiver_noise_in_air_is_no_contact_but_dim_tissue_is_contact():
+    scene = Scene()
+    assert [scene.show(image=in_air(5, seed)).image_contact for seed in (1, 2, 2)][1:] == [
+        False
+    ] * 2
+    with pytest.raises(InputError, match="with gel"):
+        scene.keyed(image=in_air(5, seed=3))
+    assert [scene.show(image=scene.image() // 6).image_contact for _ in range(2)][-1]
+
+
 def test_an_image_without_force_is_no_contact():
     result = Scene().keyed().show(force_n=0.05)
     assert_refused(result, State.NO_CONTACT, "no force")
@@ -203,6 +215,7 @@ def test_another_calibrated_depth_keeps_tracking_and_an_unknown_one_is_invalid()
     unknown = scene.show(image=with_ruler(scene.image(), 28))
     assert_refused(unknown, State.INVALID, "no calibrated preset")
     assert not unknown.ultrasound.any()
+    assert_refused(scene.show(image=0 * deeper), State.INVALID, "no signal")
 
 
 @pytest.mark.parametrize("presets", [(), [(FAN, None)]])
