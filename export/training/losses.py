@@ -7,7 +7,7 @@ from torch.nn import functional
 from ..networks.compact_grids import blur, resample, size_of, warp
 
 # The photometric term's knee, in standard deviations of the image.
-_CHARBONNIER_KNEE = 0.3
+_CHARBONNIER_KNEE = 0.6
 
 
 def on_grid(maps: Tensor, like: Tensor) -> Tensor:

@@ -102,17 +102,15 @@ class USCorUNetObjective:
         inverse = (round_trips[-1] + torch.stack(round_trips).mean()) / 2
         terms = {
             "distillation": losses.distillation(field_px, teacher_px),
-            "photometric": losses.charbonnier(warped, target_half, confidence + _LEAST_CONFIDENCE),
+            "photometric": losses.charbonnier(
+                warped, target_half, confidence + weights.least_confidence
+            ),
             "smoothness": losses.edge_aware_smoothness(field_px, target),
             "folding": losses.folding(field_px, SIZE),
             "inverse": inverse,
         }
         share = len(field_px) / (len(field_px) + self._recipe.simulated_per_step)
         return {name: share * getattr(weights, name) * term for name, term in terms.items()}
-
-
-# The walk reaches zero at the last row whatever is there; deep tissue must still be matched.
-_LEAST_CONFIDENCE = 0.5
 
 
 class PADRegObjective:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Literal
 
-import cv2
 import numpy as np
 
 from ....arrays import Array
@@ -24,6 +23,7 @@ from .noise import (
 Regime = Literal["any", "probe", "external"]
 CELLS = 64
 _LEAST_AREA_RATIO = 0.35
+_FURTHEST = 0.3
 
 
 def _compliance(rng: Rng) -> Array:
@@ -54,9 +54,10 @@ def indentation(rng: Rng, strain: float) -> Array:
     outflow = np.cumsum(blurred(squeeze, 3, rng.uniform(4, 12)), 1) / CELLS
     outflow -= outflow[:, [rng.integers(CELLS // 3, 2 * CELLS // 3)]]
     lateral = -rng.uniform(0, 0.8) * outflow * (1 - np.exp(-y / log_uniform(rng, 0.03, 0.6)))
-    if rng.random() < 0.25:
-        # A convex face: the skin beside the middle is reached later, or is not in the picture.
-        axial += strain * rng.uniform(0, 1.5) * off_axis**2 * (1 - y)
+    if rng.random() < 0.35:
+        # Beside a convex face the tissue is left behind, so in the picture it rises with the deep.
+        beside = 1 - np.exp(-((off_axis / rng.uniform(0.2, 0.8)) ** 2))
+        axial = 0.7 * (axial + beside * (axial[-1, CELLS // 2] - axial))
     return np.dstack((lateral, axial))
 
 
@@ -109,19 +110,27 @@ def _forces_n(rng: Rng, strain: float) -> tuple[float, float]:
     return (light_n, heavy_n) if strain > 0 else (heavy_n, light_n)
 
 
+def _is_plausible(field: Array) -> bool:
+    unfolded = jacobian_determinant(field * CELLS).min() > _LEAST_AREA_RATIO
+    return bool(unfolded and np.abs(field).max() < _FURTHEST)
+
+
 def draw_motion(rng: Rng, regime: Regime) -> tuple[Array, tuple[float, float]]:
     """A mix of families that does not fold, and the forces behind its pressed part."""
     severity = rng.uniform(0.4, 1) if rng.random() < 0.55 else log_uniform(rng, 0.02, 0.5)
     pressed = regime == "probe" or (regime == "any" and rng.random() < 0.6)
     strain = either_sign(rng) * 0.25 * severity * pressed
     field = indentation(rng, strain) if pressed else np.zeros((CELLS, CELLS, 2))
-    reach = 0.1 * severity
+    reach = severity * (0.1 if pressed else rng.uniform(0.06, 0.24))
     if pressed:
         field += swirl(rng, reach * rng.uniform(0, 0.45))
         reach *= 0.15 if regime == "probe" else 0.5
     for _ in range(rng.poisson(0.5) + (not pressed)):
         field += _FORCELESS[rng.integers(len(_FORCELESS))](rng, reach)
+    if not pressed and rng.random() < 0.25:
+        # Tissue flows around a bone that stays.
+        field *= step(2 * (ellipse_radius(rng, CELLS, 0.15, 0.45) - 1))[..., None]
     field = field.astype(np.float32)
-    while cv2.minMaxLoc(jacobian_determinant(field * CELLS))[0] < _LEAST_AREA_RATIO:
+    while not _is_plausible(field):
         field, strain = 0.85 * field, 0.85 * strain
     return field, _forces_n(rng, strain)

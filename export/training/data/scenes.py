@@ -53,7 +53,7 @@ def render_pair(rng: Rng, field_px: Array, coherence: Array) -> tuple[Array, Arr
     kept = cv2.merge((coherence, coherence))
     moved = kept * warp(scatterers, field_px, border=cv2.BORDER_REFLECT)
     moved += np.sqrt(1 - kept * kept) * strangers
-    axial_px = rng.uniform(0.3, 1.2)
+    axial_px = rng.uniform(0.3, 1.5)
     lateral_px = axial_px * rng.uniform(1, 3)
     range_db, grey, smoothing_px = (
         rng.uniform(45, 90),

@@ -10,7 +10,7 @@ from ....arrays import Array
 from ....calibration.geometry.fields import pixel_grid, sample
 from . import artefacts
 from .clip import Clip, clip_weights
-from .motion import CELLS, Regime, draw_motion
+from .motion import CELLS, Regime, draw_motion, swirl
 from .noise import SIZE, Rng, clouds, either_sign, log_uniform, resized, unit_grid
 from .scenes import render_pair
 
@@ -81,7 +81,10 @@ class Simulator:
         severity = min(float(np.abs(field).mean()) / 0.05, 1)
         loss = rng.uniform(0.02, 0.35) + severity * rng.uniform(0, 0.45)
         if rng.random() < 0.12:
-            loss = rng.uniform(0.4, 0.9)
+            # Out of plane: the speckle is new, and outlines change shape as well.
+            loss = rng.uniform(0.4, 1)
+            if self._regime != "probe" and not still:
+                field += swirl(rng, rng.uniform(0, 0.04))
         patchy = loss * np.exp(rng.uniform(0, 0.3) * clouds(rng, 3, 3, CELLS))
         coherence = resized(1 - patchy, SIZE).clip(0, 1)
         moving, target = self._tissue(rng, resized(field * SIZE, SIZE), coherence)
