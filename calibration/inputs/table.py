@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from ...arrays import Array
 from ...errors import InputError
 
-MAX_BYTES = 2**27
+MAX_BYTES = 2**26
 _SAMPLE_LINES = 200
 _NUMBER = re.compile(r"[+-]?(\d([\d.,' ]*[\d.])?|[.,]\d+)([eE][+-]?\d+)?")
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}([{group}' ]\d{{3}})+({point}\d*)?"

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import minimize_scalar
 
 from ...arrays import Array
@@ -14,6 +15,7 @@ _SCAN_STEP_S = 0.01
 _MIN_FRAMES = 30
 _MIN_TRAVEL_MM = 2.0
 _MIN_FORCE_RANGE_N = 0.5
+_FORCE_BLUR_S = 0.02
 _MAX_UNEXPLAINED = 0.45
 _MAX_HALVES_APART_S = 0.05  # four-second stretches of a real recording differ by 30 ms
 
@@ -54,7 +56,9 @@ def force_lag(compression: Stream, forces_n: Stream) -> LagFit:
         raise InputError(
             f"the force changes by only {range_n:.2g} N; press and release by 2 to 5 N"
         )
-    pressing = Stream(forces_n.times_s, forces_n.values @ direction, "the force")
+    # Interpolating raw noise halves it midway between samples, which would attract the lag there.
+    smooth_n = gaussian_filter1d(forces_n.values @ direction, _FORCE_BLUR_S / forces_n.period_s)
+    pressing = Stream(forces_n.times_s, smooth_n, "the force")
     duration_s = np.ptp(compression.times_s)
     return _fit(compression, pressing, degree=3, drift_degree=int(np.clip(duration_s / 5, 1, 6)))
 

@@ -65,8 +65,10 @@ def compression_px(images: Array) -> Array:
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     flow.setFinestScale(1)
     tissue, small = view(moving.view(np.uint8)) > 0, [view(image) for image in images]
-    steps = [
-        -flow.calc(before, after, None)[tissue, 1].mean()  # type: ignore[call-overload,unused-ignore]
-        for before, after in pairwise(small)
-    ]
+
+    def sinking(first: Array, second: Array) -> float:
+        return float(flow.calc(first, second, None)[tissue, 1].mean())  # type: ignore[call-overload,unused-ignore]
+
+    # Both ways, or the estimator's bias would pass for a few milliseconds of lag.
+    steps = [(sinking(new, old) - sinking(old, new)) / 2 for old, new in pairwise(small)]
     return np.asarray(np.cumsum([0.0, *steps]) * height / _FLOW_SIDE_PX)

@@ -8,6 +8,8 @@ import numpy as np
 from ...arrays import Array
 
 _MAX_DOTS = 24
+_MAX_TRIPLES = 50
+_MAX_LABELLINGS = 12
 _MIN_DOT_GREY = 4
 _MAX_TILT_DEG = 70
 _MAX_OFF_LINE = 0.035  # of an N's width
@@ -65,14 +67,17 @@ def cross_section_mm(wires_mm: Array) -> Array:
 
 
 def match_wires(dots_px: Array, strengths: Array, section_mm: Array) -> Array:
-    """The dots that fit the phantom best, as [labelling, N, wire, xy]; empty if none fit.
+    """The ways in which dots fit the phantom, best first, as [labelling, N, wire, xy].
 
-    A symmetric phantom fits in several ways, which only the probe's poses can tell apart.
+    Symmetry and repeated echoes give several, which only the probe's poses can tell apart.
     """
     triples = _collinear_triples(dots_px)
     count = len(section_mm)
     if len(triples) < count:
         return np.empty((0, count, 3, 2))
+    # Of triples with the same ends, the first is taken: the one with the best middle dot.
+    flaws = _off_line(dots_px[triples]) / _MAX_OFF_LINE - np.log(strengths[triples]).sum(axis=1)
+    triples = triples[np.argsort(flaws)[:_MAX_TRIPLES]]
     triples = np.vstack((triples, triples[:, ::-1]))
     if count == 1:
         choices, misfit = np.arange(len(triples))[:, None], np.zeros(len(triples))
@@ -84,8 +89,7 @@ def match_wires(dots_px: Array, strengths: Array, section_mm: Array) -> Array:
         return np.empty((0, count, 3, 2))
     off_line = _off_line(dots_px[triples])[choices[valid]].mean(axis=1) / _MAX_OFF_LINE
     merit = np.log(strengths[used[valid]]).mean(axis=1) - 0.5 * (misfit[valid] + off_line)
-    same_dots = valid[(used[valid] == used[valid[merit.argmax()]]).all(axis=1)]
-    return np.asarray(dots_px[triples[choices[same_dots]]])
+    return np.asarray(dots_px[triples[choices[valid[np.argsort(-merit)[:_MAX_LABELLINGS]]]]])
 
 
 def _off_line(triples_px: Array) -> Array:
@@ -99,7 +103,7 @@ def _collinear_triples(dots_px: Array) -> Array:
     triples = triples.reshape(-1, 3)
     across, down = (dots_px[triples[:, 2]] - dots_px[triples[:, 0]]).T
     level = np.abs(down) < across * np.tan(np.radians(_MAX_TILT_DEG))
-    return np.asarray(triples[level & (_off_line(dots_px[triples]) < _MAX_OFF_LINE)][:150])
+    return np.asarray(triples[level & (_off_line(dots_px[triples]) < _MAX_OFF_LINE)])
 
 
 def _layouts(ends_px: Array, section_mm: Array) -> tuple[Array, Array]:

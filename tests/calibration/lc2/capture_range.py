@@ -13,8 +13,8 @@ from livecbct.calibration import read_volume
 from livecbct.calibration.lc2.similarity import Similarity
 from support.ct_ultrasound import lc2_by_loop, on_skin, resect_case, sweep, trial
 
-# Degrees around the body, and mm above the middle of the scan.
-SITES = [(around, height) for around in (-80, -40, 0, 40, 80) for height in (-30, 30, 70, 110)]
+# Degrees around the body, and mm above the middle of the scan. None was used in tuning.
+SITES = [(around, height) for around in (-95, -60, -20, 20, 60) for height in (-50, 0, 50, 90)]
 
 
 def report(name, trials, limit_mm):

@@ -102,5 +102,6 @@ def test_the_real_robot_is_no_worse_than_any_closed_form(shared, tmp_path):
         ],
         axis=0,
     )
-    print(fit.held_out_mm.mean(), best_mm, fit.held_out_deg.mean(), best_deg)
+    print(f"ours: {fit.held_out_mm.mean():.3f} mm, {fit.held_out_deg.mean():.4f} degrees")
+    print(f"best closed forms: {best_mm:.3f} mm, {best_deg:.4f} degrees")
     assert fit.held_out_mm.mean() <= best_mm < 8 and fit.held_out_deg.mean() <= best_deg < 0.5

@@ -11,6 +11,7 @@ from livecbct.calibration.solvers.n_wire import (
     fit_probe,
     sight_wires,
 )
+from livecbct.calibration.solvers.wire_finding import cross_section_mm, match_wires
 from livecbct.drivers.sequence import read_sequence
 from livecbct.errors import InputError
 from support.calibration_data import PHANTOMS, wire_frames
@@ -30,6 +31,13 @@ def test_other_phantoms_with_clutter_either_way_round(name, turned):
     assert len(sightings) >= 25
     among_wires = [(120, 120, 0), (240, 120, 0), (180, 180, 0)]
     assert np.abs(transform_points(fit_probe(sightings) - TRUE, among_wires)).max() < 0.25
+
+
+def test_a_faint_speck_in_line_with_an_n_is_not_taken_for_its_diagonal():
+    wires = [(50, 100), (150, 100), (350, 100), (50, 150), (250, 150), (350, 150)]
+    dots_px, strengths = np.array([(90, 150), *wires], float), np.array([9.0, *[200] * 6])
+    found_px = match_wires(dots_px, strengths, cross_section_mm(PHANTOMS["two layers"]))
+    assert sorted(map(tuple, found_px[0].reshape(6, 2))) == sorted(wires)
 
 
 def test_a_wrong_phantom_is_refused():

@@ -29,7 +29,7 @@ def test_under_a_tenth_of_a_newton_is_left_at_any_tilt(seed):
     forces_n, reading_n = in_air(random, poses)
     poses = poses @ random_poses(random, len(poses), np.radians(0.05), 0.1)
     fit = fit_weight(poses[:, :3, :3], forces_n)
-    print(worst_left_n(fit, reading_n))
+    print(f"worst force left: {worst_left_n(fit, reading_n):.3f} N")
     assert worst_left_n(fit, reading_n) < 0.1 and fit.held_out_n.max() < 0.1
 
 

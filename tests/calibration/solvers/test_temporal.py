@@ -60,6 +60,7 @@ def test_a_planted_force_lag_on_the_mechanical_phantom():
     forces_n = np.outer(pressing_n, (0.1, 0, -1)) + random.normal(3, 0.05, (len(pressing_n), 3))
     video = Stream(times_s, compression_px(images), "video")
     fit = force_lag(video, Stream(force_times_s - 0.083, forces_n, "force"))
+    print(f"planted -83 ms, found {1000 * fit.lag_s:.1f} ms")
     assert fit.lag_s == pytest.approx(-0.083, abs=0.005)
     with pytest.raises(InputError, match="force changes by only"):
         force_lag(video, Stream(force_times_s, forces_n / 100, "force"))
