@@ -9,7 +9,7 @@ from livecbct.runtime import Registrar
 from livecbct.runtime.step import Step, StepSettings
 from support.offline import needs_wires, run_offline
 
-RATE_HZ = 10
+RATE_HZ, CYCLES_RATE_HZ = 10, 5
 NAMES = [name for name, each in SCENARIOS.items() if not needs_wires(each) and name != "demo"]
 
 
@@ -19,7 +19,8 @@ def hold_to_figures(report):
 
     def run(suite, phantom, name):
         scenario = SCENARIOS[name]
-        records = run_offline(phantom, scenario, Step(StepSettings(), *networks), RATE_HZ)
+        rate_hz = CYCLES_RATE_HZ if name == "cycles" else RATE_HZ
+        records = run_offline(phantom, scenario, Step(StepSettings(), *networks), rate_hz)
         found = checks(scenario, records)
         report.add(suite, scenario, found, records)
         assert [str(check) for check in found if not check.passed] == []
