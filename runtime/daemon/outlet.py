@@ -40,7 +40,8 @@ class Outlet:
         self._sequence = 0
         self._shown: Outcome | None = None
         self._outage = State.NOT_READY, ""
-        self._expires_ns = self._recovers_ns = self._beat_ns = 0
+        self._expires_ns = clock_ns() + _MAX_AGE_NS  # The first frame needs its time too.
+        self._recovers_ns = self._beat_ns = 0
 
     @property
     def current(self) -> Outcome | None:

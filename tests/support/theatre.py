@@ -76,16 +76,15 @@ def update_where(client, condition):
 
 
 class Theatre:
-    def __init__(self, rate_hz=15, has_force=True, **changes):
+    def __init__(self, has_force=True, asked_hz=0, **changes):
         self.moment = Moment()
         self.sensor_bias_n = 0.0
         self.flowing = threading.Event()
         """While it is clear, the video's read blocks."""
         self.flowing.set()
-        self._period_s = 1 / rate_hz
         self.force = BufferedSource("force sensor", None, 1.0) if has_force else None
         self.pose = BufferedSource("tracker", None, 1.0)
-        self.video = VideoSource(self._film)
+        self.video = VideoSource(self._film, asked_hz)
         self.config = Config.model_validate(tables(**changes))
         pose = None if self.config.pose else self.pose
         if pose is None:
@@ -138,4 +137,4 @@ class Theatre:
                     [ForceSample(now_ns - 1000 * n, wrench) for n in range(4, -1, -1)]
                 )
             yield [VideoFrame(now_ns, screen)]
-            time.sleep(self._period_s)
+            time.sleep(1 / 15)

@@ -59,12 +59,13 @@ def pixel_of(update, point_mm):
 
 
 def test_starts_with_no_patient_and_says_what_is_missing():
-    with Theatre() as theatre:
+    with Theatre(asked_hz=60) as theatre:
         update = theatre.until(State.NOT_READY, "no CBCT")
         assert (update.case_id, update.volume_id, update.slice_hu) == ("", "", None)
         assert update.boot_id and update.backend == "onnxruntime" and len(update.models) == 2
         with pytest.raises(InputError, match="no CBCT"):
             insist(theatre.client.set_keyframe)
+        theatre.where(lambda update: "Hz arrive, not 60 Hz" in "".join(update.warnings))
 
 
 def test_an_uploaded_volume_shows_only_once_confirmed(theatre, tmp_path):
@@ -76,6 +77,18 @@ def test_an_uploaded_volume_shows_only_once_confirmed(theatre, tmp_path):
     theatre.client.confirm_volume(pending.volume_id)
     assert insist(theatre.client.set_keyframe).keyframes == 1
     assert theatre.until(State.DEFORMED).volume_id == pending.volume_id
+
+
+def test_of_several_volumes_in_an_upload_none_is_taken_until_one_is_chosen(theatre, tmp_path):
+    volumes = [
+        Volume(np.full((4, 4, 4), hu, np.int16), rigid((0, 0, 0), (1, 2, 3))) for hu in (1, 2)
+    ]
+    for name, volume in zip("ab", volumes, strict=True):
+        write_volume(volume, tmp_path / f"{name}.nrrd")
+    listed = theatre.daemon.backend.load_volume(tmp_path, None)
+    assert len(listed.series) == 2 and not theatre.client.status().HasField("pending_volume")
+    chosen = theatre.daemon.backend.load_volume(tmp_path, listed.series[1].key)
+    assert chosen.volume.volume_id == volumes[1].id
 
 
 def test_a_failed_upload_leaves_the_case_running_and_nothing_to_confirm(theatre, tmp_path):
