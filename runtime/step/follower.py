@@ -38,6 +38,7 @@ class Motion:
     keyframe: Keyframe
     tissue_cells: Array
     measured: Mask
+    share: float
     compliance: Array | None
     unforced: bool
     """The image shows motion that the force does not explain."""
@@ -151,7 +152,7 @@ class Follower:
             tissue_cells = self._by_profile(planes, tissue_cells)
         compliance = self._compliance(planes, track)
         unforced = self._is_unforced(planes, tissue_cells, track.measured)
-        motion = Motion(keyframe, tissue_cells, track.measured, compliance, unforced)
+        motion = Motion(keyframe, tissue_cells, track.measured, track.share, compliance, unforced)
         self._remember(motion, now, time_ns)
         return motion
 

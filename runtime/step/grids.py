@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Array, Mask
 from ...calibration.geometry.fields import pixel_grid
 
 CELL_PX = 4
@@ -68,6 +68,10 @@ def scaled(field: Array, factor: Array) -> Array:
 def smoothstep(fraction: Array) -> Array:
     clipped = np.clip(fraction, 0, 1)
     return np.asarray(clipped * clipped * (3 - 2 * clipped))
+
+
+def distance_to(mask: Mask) -> Array:
+    return cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
 
 
 def filled(field: Array, weight: Array) -> Array:

@@ -26,6 +26,7 @@ from .states import Debounce, Refusal
 
 Lap = Callable[[str], object]
 
+_THIN_SHARE = 0.4
 _NO_VOLUME = "no CBCT is loaded; load one"
 _NO_KEYFRAME = "no keyframe; hold the probe lightly, as the patient was scanned, and take one"
 
@@ -202,6 +203,8 @@ def _in_mm(field_px: Array, lps_from_pixel: Array) -> Array:
 def _caveat(frame: Frame, motion: Motion) -> str:
     if frame.force_fault:
         return f"tracking from the image alone: {frame.force_fault}"
+    if motion.share < _THIN_SHARE:
+        return "most of the fan does not match the keyframe, and is extrapolated"
     if motion.unforced:
         return "the tissue moves at steady force: breathing, or a press by something else"
     return ""
