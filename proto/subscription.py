@@ -108,7 +108,9 @@ class _Stream:
         self._requests.put(None)
 
     def _read(self) -> None:
-        with suppress(grpc.RpcError):
+        try:
             for message in self._call:
                 self._answers.put(message)
+        except grpc.RpcError as error:
+            error.__traceback__ = None  # It would keep the last message alive in a cycle.
         self._answers.put(self._call)  # A finished call is its own error.

@@ -35,6 +35,10 @@ def _refusals(context: Context) -> Iterator[None]:
     except LiveCbctError as error:
         code = _CODES.get(type(error), grpc.StatusCode.FAILED_PRECONDITION)
         context.abort(code, str(error)[:_MAX_REASON_CHARACTERS])
+    except grpc.RpcError as departure:
+        # gRPC keeps this error in a cycle, and its traceback would keep the client's last picture.
+        departure.__traceback__ = None
+        context.abort(grpc.StatusCode.CANCELLED, "the client has left")
 
 
 class Service(GuidanceServicer):

@@ -1,3 +1,4 @@
+import gc
 import itertools
 
 import grpc
@@ -147,6 +148,24 @@ def test_clients_share_one_encoding_and_are_limited(daemon, client, monkeypatch)
     assert client.status().clients == 8
     streams.pop().close()
     first(ninth, State.DEFORMED)
+
+
+def test_departed_clients_leave_no_picture_for_the_garbage_collector(daemon, client):
+    def pictures():
+        held = gc.get_objects()
+        held += gc.get_referents(*held)  # The collector does not list messages themselves.
+        return len({id(item) for item in held if type(item) in (pb.Update, feed.Publication)})
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = pictures()
+        for _ in range(12):
+            first(client.updates(), State.DEFORMED)
+        wait_until(lambda: client.status().clients == 0)
+        wait_until(lambda: pictures() <= before + 2, timeout_s=5)
+    finally:
+        gc.enable()
 
 
 def test_a_client_that_leaves_while_waiting_frees_its_seat(daemon, client, stub):
