@@ -21,8 +21,9 @@ _SAME_PLANE_MM = 0.002
 
 def find_series(frames: Iterable[DicomFrame]) -> list[Series]:
     """Every run of several frames with geometry, in an order that file names do not affect."""
+    # Anonymisers can blank the series UID, or give each slice a frame of reference of its own.
     groups = _grouped(
-        frames, lambda f: (f.image.series_uid, f.image.frame_of_reference, f.image.image_type)
+        frames, lambda f: (f.image.series_uid or f.image.frame_of_reference, f.image.image_type)
     )
     placed = [group for group in groups if any(not _missing_geometry(f) for f in group)]
     if groups and not placed:

@@ -161,8 +161,8 @@ def _candidates(files: Files, neighbours: Files, max_voxels: int) -> list[_Candi
             with suppress(*ignored), opener() as file:
                 head = file.read(_HEAD_BYTES)
         kind = _format(head)
-        if not kind and name.suffix.lower() == ".dcm" and not name.name.startswith("."):
-            raise InputError("a .dcm file is empty, cut short or not DICOM; copy the series again")
+        if name.suffix.lower() == ".dcm" and not head.strip(b"\0"):
+            raise InputError("a .dcm file is empty or cut short; copy the series again")
         if kind == "DICOM":
             dicom.append(opener)
         elif kind:

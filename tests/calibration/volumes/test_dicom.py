@@ -9,7 +9,7 @@ import SimpleITK
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
-from livecbct.calibration import SeriesChoiceError, Volume, read_volume
+from livecbct.calibration import SeriesChoiceError, Volume, read_volume, write_volume
 from livecbct.errors import InputError
 from support.dicom import as_enhanced, assert_same, decimals, oblique_volume, save, slices_of
 
@@ -125,6 +125,25 @@ def test_compression_by_another_library(folder, tmp_path, compressor, signed):
     assert_same(read_volume(folder), TRUE)
 
 
+def test_a_series_and_a_multi_frame_file_written_by_simpleitk(folder):
+    folder.mkdir()
+    write_volume(TRUE, folder.with_suffix(".mha"))
+    image, writer = SimpleITK.ReadImage(folder.with_suffix(".mha")), SimpleITK.ImageFileWriter()
+    writer.KeepOriginalImageUIDOn()
+    for z, one in enumerate(slices_of(TRUE)):
+        plane = image[:, :, z]
+        plane.SetMetaData("0008|0060", "CT")
+        plane.SetMetaData("0020|000e", "1.2.3")
+        plane.SetMetaData("0020|0032", "\\".join(map(str, one.ImagePositionPatient)))
+        plane.SetMetaData("0020|0037", "\\".join(map(str, one.ImageOrientationPatient)))
+        writer.SetFileName(folder / f"{z}.dcm")
+        writer.Execute(plane)
+    assert_same(read_volume(folder), TRUE)
+    positive = Volume(TRUE.hu + 1000, TRUE.lps_from_index)
+    SimpleITK.WriteImage(SimpleITK.Cast(image + 1000, SimpleITK.sitkUInt16), folder / "all.dcm")
+    assert_same(read_volume(folder / "all.dcm"), positive)
+
+
 def test_files_with_no_preamble(folder):
     folder.mkdir()
     for z, one in enumerate(slices_of(TRUE)):
@@ -155,6 +174,7 @@ def test_a_zip_of_nested_folders_among_other_files(folder):
     (folder / "notes.txt").write_text("NDims is a word")
     (folder / "._resource").write_bytes(b"\0\5\x16\7" + bytes(200))
     (folder / "empty").touch()
+    (folder / "misnamed.dcm").write_text("not a slice")
     (folder / "broken.gz").write_bytes(b"\x1f\x8b not really")
     assert_same(read_volume(folder), TRUE)
     with open(shutil.make_archive(folder, "zip", folder), "rb") as upload:  # noqa: PTH123
