@@ -10,6 +10,7 @@ from ...drivers.force.source import force_source
 from ...drivers.igtl.output import SliceOutput
 from ...drivers.pose import pose_source
 from ...drivers.source import ForceSource, PoseSource, Source
+from ...drivers.video.settings import FileSettings
 from ...drivers.video.source import VideoSource, video_source
 from ...errors import LiveCbctError
 from ...proto import State, Update
@@ -19,6 +20,7 @@ from ..server import Server
 from .align import Aligner
 from .case import Case, new_id
 from .commands import Commands
+from .cued_file import cued_file
 from .guide import Guide
 from .journal import Journal
 from .outlet import Outlet
@@ -45,6 +47,8 @@ class Daemon:
     ) -> None:
         if video is None or pose is None:
             config.check_live()
+        if video is None and isinstance(config.video, FileSettings):
+            video = cued_file(config.video.path, lambda: self._worker.awaits_keyframe)
         video = video or (video_source(config.video) if config.video else None)
         pose = pose or (pose_source(config.pose) if config.pose else None)
         force = force or (force_source(config.force) if config.force else None)
@@ -68,7 +72,7 @@ class Daemon:
         self._journal = journal = Journal(config.recording, video, force, pose)
         self._outlet = outlet = Outlet(standing, [self._publish, journal.sent], self._warnings)
         self._newest = standing
-        self._worker = worker = Worker(
+        worker = Worker(
             video,
             Aligner(self._calibration, pose, force, is_zeroed),
             Guide(networks.step(config.tracking, None), standing),
@@ -77,6 +81,7 @@ class Daemon:
             self.statistics,
             self._notifier.watchdog,
         )
+        self._worker: Worker = worker
         self.backend = Commands(
             config, case, networks, video, pose, worker, outlet, journal, self.statistics
         )

@@ -23,7 +23,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _POLL_S = 0.02
-_STALLED_S = 5.0
+_NO_VIDEO_S = 1.0
+_STALLED_S = 4.0
 _STOP_S = 2.0
 
 
@@ -49,6 +50,11 @@ class Worker:
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="worker", daemon=True)
 
+    @property
+    def awaits_keyframe(self) -> bool:
+        asked = any(not answer.cancelled() for answer in self._keyframe_requests.copy())
+        return asked and bool(self.guide.standing.volume_id)
+
     def start(self) -> None:
         self._thread.start()
 
@@ -68,6 +74,9 @@ class Worker:
         """Take the next frame, and wait until its update is out."""
         answer: Future[None] = Future()
         self._keyframe_requests.append(answer)
+        wait([answer], _NO_VIDEO_S)
+        if (reason := self._video.status().reason) and answer.cancel():
+            raise InputError(f"no keyframe was taken: {reason}")
         _awaited(answer)
 
     def _run(self) -> None:
@@ -80,9 +89,6 @@ class Worker:
             self._journal.samples()
             if video is not None:
                 self._process_safely(video)
-            elif self._keyframe_requests and (reason := self._video.status().reason):
-                for answer in self._claim_keyframe_requests():
-                    answer.set_exception(InputError(f"no keyframe was taken: {reason}"))
             # A step that always fails, as on a lost GPU, is as dead as one that hangs.
             if not self._failure or not self._video.status().live:
                 self._watchdog()

@@ -7,6 +7,7 @@ import urllib.request
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pyigtl
 import pytest
@@ -19,11 +20,13 @@ from livecbct.calibration.lc2 import Lc2Result
 from livecbct.calibration.links import Preset, Registration
 from livecbct.drivers.phantom import Moment
 from livecbct.errors import InputError
-from livecbct.proto import Pose, State, Support
+from livecbct.proto import Client, Pose, State, Support
 from livecbct.runtime import metrics
+from livecbct.runtime.config import Config
 from livecbct.runtime.daemon import commands
+from livecbct.runtime.daemon.daemon import Daemon
 from livecbct.runtime.step import Step
-from support.theatre import IDENTITY, Theatre, insist, phantom
+from support.theatre import IDENTITY, Theatre, insist, phantom, tables, update_where
 from support.waiting import wait_until
 
 PRESS_MM = 4
@@ -362,6 +365,24 @@ def test_pushed_poses_place_the_slice_and_their_loss_is_named():
             pusher.join()
         assert abs((np.linalg.inv(update.lps_from_ultrasound) @ pose[:, 3])[0] - 127.5) < 0.01
         theatre.until(State.NOT_READY, "probe pose")
+
+
+def test_a_video_file_waits_for_the_keyframe_and_plays_once(tmp_path):
+    path, truth, rng = tmp_path / "rest.avi", phantom().at(Moment()), np.random.default_rng(0)
+    pose = {"kind": "fixed", "reference_from_probe_mm": truth.lps_from_probe.tolist()}
+    config = Config.model_validate(tables(video={"kind": "file", "path": path}, pose=pose))
+    with pytest.raises(InputError, match="video file is not there"):
+        Daemon(config)
+    video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 10, (800, 600), False)
+    for _ in range(15):
+        video.write(phantom().screen(truth, rng))
+    video.release()
+    with Daemon(config) as daemon, Client(daemon.address) as client:
+        client.confirm_volume(daemon.backend.offer_volume(phantom().volume))
+        update_where(client, lambda update: "the file waits" in update.reason)
+        assert insist(client.set_keyframe).keyframes == 1
+        ended = update_where(client, lambda update: "the file has ended" in update.reason)
+        assert ended.state is State.INVALID and daemon.statistics.recent_ms["warp"]
 
 
 def test_a_new_calibration_file_is_taken_up_and_a_broken_one_is_not(tmp_path):
