@@ -8,7 +8,7 @@ from ..volumes.volume import Volume
 from .search import Level, Peak
 
 # A result stands only if every pose this far from it scores clearly less. On simulated and real
-# data, wrong peaks lead their surroundings by at most 2%, and right ones on sweeps by 4 to 11%.
+# data, wrong peaks led their surroundings by about 2% or less, and right ones by 4 to 11%.
 _CLEAR_MM = 3.0
 _MIN_LEAD = 0.03
 _MIN_OVER_CHANCE = 1.1
