@@ -6,24 +6,20 @@ import cv2
 import numpy as np
 
 from ...arrays import Array, Mask
-from ...calibration.geometry.fields import compose, length, warp
+from ...calibration.geometry.fields import compose, warp
 from ...errors import InputError
 from ...proto.update import State
 from ..registrar import Registrar
 from .contact import NO_ECHO, has_faded
-from .grids import filled
 from .keyframes import MAX_KEYFRAMES, Bank, Choice, Keyframe
 from .press import PressModel
 from .saved import Saved, packed, packed_placed, scalar, unpacked_placed
 from .settings import StepSettings
 from .states import Refusal
+from .sweep import chained, should_chain
 from .tracker import REVERSE_EVERY, Planes, Track, Tracker
 from .view import Placed, travel_mm
 
-_SWEEP_STEP_MM = 0.5
-_SWEEP_MIN_SHARE = 0.6
-# Tissue that has moved less than this where it is seen is taken to be as still where it is not.
-_SWEEP_STILL_MM = 1.0
 _PATIENT_MOVED_NS = 2_000_000_000
 # Between neighbouring frames, noise would pass for speed.
 _SPEED_SPAN_NS = 190_000_000
@@ -80,7 +76,7 @@ class Follower:
         """Also forgets the little that is not saved, to stay in step with whoever loads it."""
         saved = self._tracker.save() | packed(
             "bank",
-            ids=[key.id for key in self.keyframes],
+            ids=[(key.id, key.root_id) for key in self.keyframes],
             marks=(self._last_id, self._bank.in_use, self.sweeping),
             lost_since_ns=self._lost_since_ns,
         )
@@ -99,10 +95,11 @@ class Follower:
         keyframes = (
             Keyframe(
                 n,
+                root_id,
                 unpacked_placed(saved, f"keyframe{n}"),
                 *(saved.get(f"keyframe{n}.{name}") for name in ("offset_cells", "known")),
             )
-            for n in saved["bank.ids"].tolist()
+            for n, root_id in saved["bank.ids"].tolist()
         )
         self._bank = Bank(keyframes, in_use)
 
@@ -112,12 +109,12 @@ class Follower:
                 f"no keyframe was taken: the probe presses with {now.force_n:.1f} N, which would "
                 f"hide its dent; ease it to under {self._settings.max_keyframe_force_n:g} N"
             )
-        kept = self._bank.own_apart_from(now, 2 * self._settings.max_plane_gap_mm)
+        kept = self._bank.apart_from(now, 2 * self._settings.max_plane_gap_mm)
         if len(kept) >= MAX_KEYFRAMES:
             raise InputError(f"no keyframe was taken: there are {MAX_KEYFRAMES}; clear them")
         self._bank = Bank(kept)
         self.forget_field(lost=False)
-        return self._add(now)
+        return self._add(Keyframe(self._last_id + 1, self._last_id + 1, now))
 
     def follow(self, now: Placed, time_ns: int) -> Motion:
         choice = self._bank.choose(now, self._settings.max_plane_gap_mm)
@@ -174,31 +171,20 @@ class Follower:
     def _is_light(self, now: Placed) -> bool:
         return now.force_n is None or now.force_n <= self._settings.max_keyframe_force_n
 
-    def _add(
-        self, now: Placed, offset_cells: Array | None = None, known: Mask | None = None
-    ) -> int:
-        self._last_id += 1
-        keyframe = Keyframe(self._last_id, now, offset_cells, known)
+    def _add(self, keyframe: Keyframe) -> int:
+        self._last_id = keyframe.id
         self._bank = Bank((*self.keyframes, keyframe), self._bank.in_use)
-        return self._last_id
+        return keyframe.id
 
     def _chain(self, choice: Choice, track: Track, now: Placed, tissue_cells: Array) -> None:
-        """A swept keyframe keeps the motion measured in it, so its breathing phase is known."""
-        wanted = self.sweeping and choice.distance_mm >= _SWEEP_STEP_MM
-        sound = track.share >= _SWEEP_MIN_SHARE and self._is_light(now)
-        if wanted and sound and len(self.keyframes) < MAX_KEYFRAMES:
-            # Shadows go with the probe and drag their edges along, so those are left out.
-            measured, square = track.measured.astype(np.uint8), np.ones((5, 5), np.uint8)
-            offset_cells = filled(
-                tissue_cells, 0.99 * cv2.erode(measured, square) + 1e-3 * measured
-            )
-            still = _high_mm(offset_cells, track.measured, now) < _SWEEP_STILL_MM
-            self._add(now, offset_cells, None if still else cv2.dilate(measured, square) > 0)
+        allowed = self.sweeping and self._is_light(now) and len(self.keyframes) < MAX_KEYFRAMES
+        if allowed and should_chain(self._bank, choice, track, now, self._settings.sweep_reach_mm):
+            self._add(chained(self._last_id + 1, choice.keyframe, track, now, tissue_cells))
 
     def _by_profile(self, planes: Planes, tissue_cells: Array) -> Array:
         """Take off a Gaussian of the probe's travel, as the paper does, not the whole of it."""
         columns = tissue_cells.shape[1]
-        aside_mm = (np.arange(columns) - (columns - 1) / 2) * _cell_mm(planes.now)[0]
+        aside_mm = (np.arange(columns) - (columns - 1) / 2) * planes.now.cell_mm[0]
         profile = np.exp(-0.5 * (aside_mm / self._settings.gaussian_sigma_mm) ** 2)
         corrected = tissue_cells.copy()
         corrected[..., 1] += planes.travel_cells * (1 - profile)
@@ -223,24 +209,13 @@ class Follower:
         # Once said, it stays while the force is steady, or it would blink with each breath.
         if self._last and self._last.unforced:
             return True
-        return _high_mm(tissue_cells, measured, planes.now) > _UNFORCED_MM
+        return planes.now.high_mm(tissue_cells, measured) > _UNFORCED_MM
 
     def _remember(self, motion: Motion, now: Placed, time_ns: int) -> None:
         self._last = motion
         self._frames += 1
         earlier_cells, earlier_ns = self._earlier = self._earlier or (motion.tissue_cells, time_ns)
         if time_ns - earlier_ns >= _SPEED_SPAN_NS:
-            change_mm = _high_mm(motion.tissue_cells - earlier_cells, motion.measured, now)
+            change_mm = now.high_mm(motion.tissue_cells - earlier_cells, motion.measured)
             self.speed_mm_s = change_mm / ((time_ns - earlier_ns) / 1e9)
             self._earlier = motion.tissue_cells, time_ns
-
-
-def _cell_mm(now: Placed) -> Array:
-    return np.asarray(np.linalg.norm(now.lps_from_cell[:3, :2], axis=0), dtype=np.float32)
-
-
-def _high_mm(field_cells: Array, where: Mask, now: Placed) -> float:
-    """The length that a tenth of the field exceeds."""
-    lengths_mm = length(field_cells * _cell_mm(now))[where]
-    rank = int(0.9 * (len(lengths_mm) - 1))
-    return float(np.partition(lengths_mm, rank)[rank])

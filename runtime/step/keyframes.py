@@ -18,6 +18,8 @@ _LOYALTY_MM = 0.15
 @dataclass(frozen=True, eq=False)
 class Keyframe:
     id: int
+    root_id: int
+    """The operator's keyframe that this one is chained to, or its own id."""
     placed: Placed
     offset_cells: Array | None = None
     """For a chained keyframe: from each cell to where the CBCT has that tissue."""
@@ -55,10 +57,14 @@ class Bank:
         self._planes = np.reshape([key.placed.view_from_lps[2] for key in self.keyframes], (-1, 4))
         self._centres = np.array([key.placed.centre_lps for key in self.keyframes])
 
-    def own_apart_from(self, now: Placed, gap_mm: float) -> list[Keyframe]:
-        """The operator's own keyframes in other planes."""
+    def apart_from(self, now: Placed, gap_mm: float) -> list[Keyframe]:
+        """The keyframes in other planes, less any that are chained to one in this plane."""
         gaps = zip(self.keyframes, self._gaps_mm(now), strict=True)
-        return [key for key, gap in gaps if key.offset_cells is None and gap > gap_mm]
+        far = {key.id for key, gap in gaps if gap > gap_mm}
+        return [key for key in self.keyframes if key.id in far and key.root_id in far]
+
+    def gap_mm(self, keyframe_id: int, now: Placed) -> float:
+        return float(self._gaps_mm(now)[[key.id for key in self.keyframes].index(keyframe_id)])
 
     def choose(self, now: Placed, max_gap_mm: float) -> Choice:
         """The nearest keyframe within the gap or, if there is none, the nearest of all."""

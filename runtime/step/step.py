@@ -95,7 +95,7 @@ class Step:
     def take_keyframe(self, frame: Frame) -> int:
         """The operator says that this frame shows the tissue as the CBCT does. Returns its id.
 
-        Only the operator's keyframes in other planes are kept.
+        It replaces the keyframes of its plane, and those chained to them.
         """
         if self._slicer is None:
             raise InputError(f"no keyframe was taken: {_NO_VOLUME}")

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...arrays import Array, Mask
 from ...calibration.geometry.fan import Fan
+from ...calibration.geometry.fields import length
 from .frame import Picture
 from .grids import cells_of, from_resized, resized, with_unit_normal
 
@@ -91,6 +92,17 @@ class Placed:
     def outline_lps(self) -> Array:
         """(4, N): the fan's convex hull, on which any linear measure has its extremes."""
         return np.asarray(self.lps_from_view @ _outline(self.view.fan, self.view.image.shape))
+
+    @cached_property
+    def cell_mm(self) -> Array:
+        """A cell's width and height."""
+        return np.asarray(np.linalg.norm(self.lps_from_cell[:3, :2], axis=0), dtype=np.float32)
+
+    def high_mm(self, field_cells: Array, where: Mask) -> float:
+        """The length that a tenth of a field exceeds."""
+        lengths_mm = length(field_cells * self.cell_mm)[where]
+        rank = int(0.9 * (len(lengths_mm) - 1))
+        return float(np.partition(lengths_mm, rank)[rank])
 
     @cached_property
     def centre_lps(self) -> Array:

@@ -170,6 +170,25 @@ def test_a_sweep_while_breathing_keeps_the_cbcts_phase():
     assert errors_mm(result).mean() < 0.3
 
 
+def test_a_chain_ends_before_its_error_grows_and_goes_with_its_root():
+    scene = Scene(sweep_reach_mm=1.5).keyed()
+    scene.step.start_sweep()
+    results = [scene.show(gap=gap) for gap in np.arange(0.6, 3.1, 0.6)]
+    assert (scene.step.end_sweep(), results[-1].state) == (3, State.RIGID_ONLY)
+    assert scene.keyed(gap=10).step.keyframe_count == 4
+    assert scene.keyed(gap=-2.5).step.keyframe_count == 2
+
+
+def test_tissue_first_seen_while_moving_is_not_called_measured():
+    scene = Scene().keyed()
+    scene.step.start_sweep()
+    scene.hold(2, slide=14, shift=(0, 2))
+    result = scene.show(slide=14)
+    assert result.keyframe_id == 2
+    assert support_at(result, (10, 30, 0)) is Support.MEASURED
+    assert support_at(result, (37, 30, 0)) is Support.EXTRAPOLATED
+
+
 def test_no_keyframe_is_taken_under_load():
     scene = Scene().keyed(force_n=1)
     with pytest.raises(InputError, match=r"presses with 6\.0 N"):
