@@ -1,6 +1,7 @@
 """The `livecbct` command: wiring only. Just the chosen command's module is imported."""
 
 import importlib
+import os
 import sys
 
 import typer
@@ -45,6 +46,8 @@ def _build(chosen: str) -> typer.Typer:
 
 
 def main() -> None:
+    # After each small product, OpenBLAS workers spin on cores that the networks and gRPC need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         chosen = next((word for word in sys.argv[1:] if not word.startswith("-")), "")
         _build(chosen)(prog_name="livecbct")
