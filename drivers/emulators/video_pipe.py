@@ -2,14 +2,17 @@
 
 import errno
 import os
+import select
 from pathlib import Path
 
 from ...arrays import Array
 from ..video import y4m
 
+_DRAIN_S = 0.005  # A frame may be larger than the pipe.
+
 
 class VideoPipe:
-    """Like a capture card, it drops frames while nobody reads, and never waits."""
+    """Like a capture card, it drops frames while nobody reads."""
 
     def __init__(self, path: Path, rate_hz: float) -> None:
         self._path, self._rate_hz = path, rate_hz
@@ -45,11 +48,8 @@ class VideoPipe:
             self._close()
 
     def _send(self, descriptor: int) -> None:
-        try:
-            while self._unsent:
-                self._unsent = self._unsent[os.write(descriptor, self._unsent) :]
-        except BlockingIOError:
-            pass
+        while self._unsent and select.select([], [descriptor], [], _DRAIN_S)[1]:
+            self._unsent = self._unsent[os.write(descriptor, self._unsent) :]
 
     def _close(self) -> None:
         if self._descriptor is not None:

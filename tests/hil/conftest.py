@@ -1,11 +1,15 @@
+import math
 from pathlib import Path
 
 import pytest
+
+from livecbct.drivers.phantom.verdict import checks
 
 from .report import Report
 from .rig import Rig, RigFile, read_rig_file
 
 _QUICK_RATE_HZ = 15
+_AT_ANY_LOAD = {"DEFORMED but wrong", "Slice against its own field", "Old case after the restart"}
 
 
 def pytest_addoption(parser):
@@ -41,3 +45,15 @@ def rig(pytestconfig, full, report, tmp_path_factory):
     with Rig(settings, tmp_path_factory.mktemp("rig")) as rig:
         report.about |= rig.description()
         yield rig
+
+
+@pytest.fixture
+def judge_live(report, full):
+    def judge(scenario, records, more=(), suite="Live"):
+        found = [*checks(scenario, records), *more]
+        report.add(suite, scenario, found, records)
+        assert any(record.score for record in records), {record.reason for record in records}
+        binding = (c for c in found if full or c.name in _AT_ANY_LOAD or math.isinf(c.value))
+        assert [str(check) for check in binding if not check.passed] == []
+
+    return judge

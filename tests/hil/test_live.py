@@ -4,7 +4,6 @@ Deadlines and shares of frames depend on the machine's load, so only --full hold
 them. Without it, the scenarios that need wires run, and must be safe and must recover.
 """
 
-import math
 import signal
 import time
 from contextlib import closing
@@ -13,7 +12,7 @@ import pytest
 
 from livecbct.drivers.phantom import SCENARIOS, Fault
 from livecbct.drivers.phantom.scenarios import RESUME_S
-from livecbct.drivers.phantom.verdict import Check, checks
+from livecbct.drivers.phantom.verdict import Check
 from livecbct.proto import State
 
 from .crowd import crowd
@@ -25,38 +24,25 @@ NAMES = [
     for name, scenario in SCENARIOS.items()
     if name != "demo" and not STAGED & {fault for *_, fault in scenario.faults}
 ]
-AT_ANY_LOAD = {"DEFORMED but wrong", "Slice against its own field", "Old case after the restart"}
-
-
-@pytest.fixture
-def hold_to_figures(report, full):
-    def hold(scenario, records, more=()):
-        found = [*checks(scenario, records), *more]
-        report.add("Live", scenario, found, records)
-        assert any(record.score for record in records), {record.reason for record in records}
-        binding = (c for c in found if full or c.name in AT_ANY_LOAD or math.isinf(c.value))
-        assert [str(check) for check in binding if not check.passed] == []
-
-    return hold
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_scenario(rig, hold_to_figures, full, name):
+def test_scenario(rig, judge_live, full, name):
     if not full and name not in QUICK:
         pytest.skip("runs live with --full")
-    hold_to_figures(SCENARIOS[name], rig.run(SCENARIOS[name]))
+    judge_live(SCENARIOS[name], rig.run(SCENARIOS[name]))
 
 
-def test_clients_that_stall_or_vanish_delay_nobody(rig, hold_to_figures):
+def test_clients_that_stall_or_vanish_delay_nobody(rig, judge_live):
     scenario = SCENARIOS["bad-clients"]
     with crowd(rig.daemon, 2, stay_s=600) as stalling, crowd(rig.daemon, 2, 600) as vanishing:
         records = rig.run(
             scenario, lambda: (stalling.send_signal(signal.SIGSTOP), vanishing.kill())
         )
-    hold_to_figures(scenario, records)
+    judge_live(scenario, records)
 
 
-def test_a_killed_daemon_is_flagged_and_comes_back_with_nothing_of_the_case(rig, hold_to_figures):
+def test_a_killed_daemon_is_flagged_and_comes_back_with_nothing_of_the_case(rig, judge_live):
     scenario, old = SCENARIOS["daemon-killed"], rig.client.status().provenance
     records = rig.run(scenario, rig.daemon.kill)
     rig.daemon.start()
@@ -74,4 +60,4 @@ def test_a_killed_daemon_is_flagged_and_comes_back_with_nothing_of_the_case(rig,
         Check("Old case after the restart", leftovers, "at most", 0, "frames"),
         Check("Resumed after a new keyframe", time.monotonic() - ready_s, "at most", RESUME_S, "s"),
     ]
-    hold_to_figures(scenario, records, more)
+    judge_live(scenario, records, more)
