@@ -17,6 +17,7 @@ _MAX_SEEN_SHARE = 0.75
 _MAX_SHARE_OF_SEEN = 0.15
 # A rib goes with the tissue around it. Tissue slides over a vertebra before that moves.
 _HEAVY_MM2 = 900
+_SURFACE_MM2 = 250
 _HEAVY_SLACK_MM = 2.0
 _MAX_STRAIN_BESIDE = 0.5
 
@@ -53,9 +54,12 @@ def rigid_bones(field: Array, measured: Mask, fan: Mask, bone: Mask, cell_mm: fl
         if area < _MIN_CELLS or not guesses[cells].any() or seen > _MAX_SHARE_OF_SEEN * seen_count:
             continue
         opaque = seen <= _MAX_SEEN_SHARE * np.count_nonzero(fan.ravel()[cells])
+        heavy = width * height * cell_mm**2 > _HEAVY_MM2
+        # The fan may only graze a vertebra, and see nothing of it but its surface.
+        opaque |= heavy and seen * cell_mm**2 < _SURFACE_MM2
         weight = 1 / (1 + distance - distance.min()) ** 2
         centre, shift, turn = _rigid_fit(_places(cells, side), guesses[cells], weight)
-        if opaque and width * height * cell_mm**2 > _HEAVY_MM2:
+        if opaque and heavy:
             slack = _HEAVY_SLACK_MM / cell_mm + _MAX_STRAIN_BESIDE * distance.min()
             follows = float(smoothstep(np.asarray(abs(shift) / slack - 1)))
             shift, turn = follows * shift, follows * turn

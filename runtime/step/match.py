@@ -47,12 +47,13 @@ class Match:
     """Of those, where the keyframe has something to match."""
 
 
-def match(pair: Pair, cells: tuple[int, int]) -> Match:
+def match(pair: Pair, shadow_cells: Mask) -> Match:
     """Correlate gradients, along each axis apart, and go mostly by the worse.
 
     Layers match at any sideways shift, so only agreement along both axes pins the field. Each
     cell has one vote, however bright it is.
     """
+    cells = shadow_cells.shape
     inner = cv2.erode(pair.shared, np.ones((3, 3), np.uint8))
     weight = resized(inner, cells).astype(np.float32) / 255
     votes, energies = [], []
@@ -74,4 +75,4 @@ def match(pair: Pair, cells: tuple[int, int]) -> Match:
         score = np.minimum(better + _WORSE_AXIS_WEIGHT * (worse - better), 2 * worse)
         scores.append(score / np.maximum(total, 0.4))
     seen = weight > 0.3
-    return Match(scores[0], scores[1], seen, seen & (np.minimum(*energies) > 2 * _NOISE_ENERGY))
+    return Match(scores[0], scores[1] * ~shadow_cells, seen, seen & (np.minimum(*energies) > 2 * _NOISE_ENERGY))

@@ -178,7 +178,7 @@ class Tracker:
             pair = Pair.warped(key, now, guess_cells)
             rest_cells = self._register(pair.key, pair.now, now.cells)
             field_cells = compose(guess_cells, rest_cells)
-            scores = match(Pair.warped(key, now, field_cells), now.cells)
+            scores = match(Pair.warped(key, now, field_cells), now.shadow_cells)
             matched = _matched(scores)
             large = matched & (length(rest_cells) > _SETTLED_PX / CELL_PX)
             thinned = matched.sum() < (self._share - _SUDDEN_LOSS_SHARE) * scores.textured.sum()

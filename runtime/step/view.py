@@ -13,6 +13,7 @@ from .frame import Picture
 from .grids import cells_of, from_resized, resized, with_unit_normal
 
 _MAX_BLACK_GREY = 20  # limited-range video has its black at 16
+_SHADOW_SHARE = 0.3  # of the fan's median
 _OVERLAY_GREY = 250
 _MIN_PATCH_SHARE = 0.03
 
@@ -57,6 +58,14 @@ class View:
         large = [one for one in outlines if cv2.contourArea(one) > _MIN_PATCH_SHARE * solid.size]
         lit = cv2.drawContours(np.zeros_like(solid), large, -1, 255, cv2.FILLED)
         return np.asarray(cv2.erode(lit, np.ones((3, 3), np.uint8)) & self.fan_pixels)
+
+    @cached_property
+    def shadow_cells(self) -> Mask:
+        """Dark and wider than a vessel. What matches there is the scanner's own pattern."""
+        grey = resized(self.image, self.cells)
+        dark = (grey < _SHADOW_SHARE * np.median(grey[self.fan_cells])) | ~self.fan_cells
+        wide = cv2.morphologyEx(dark.view(np.uint8), cv2.MORPH_OPEN, np.ones((9, 9), np.uint8))
+        return np.asarray((wide > 0) & self.fan_cells)
 
     @cached_property
     def white(self) -> Array:

@@ -99,6 +99,19 @@ def test_what_does_not_move_with_the_tissue_is_not_called_measured(artefact):
     assert np.percentile(errors_mm(result, shift=(1, 2)), 95) < 0.6
 
 
+def test_a_fixed_pattern_in_a_shadow_is_not_a_measurement():
+    scene = Scene()
+    pattern = (14 + 5 * grain(np.random.default_rng(0), (150, 110))).clip(0, 255)
+
+    def image(**motion):
+        picture = scene.image(**motion)
+        picture[150:, 110:] = pattern
+        return picture
+
+    result = scene.keyed(image=image()).show(image=image(shift=(1, 2)))
+    assert support_at(result, (14, 52, 0)) is Support.EXTRAPOLATED
+
+
 def test_plain_layers_do_not_pin_a_sideways_shift():
     scene, rng = Scene(), np.random.default_rng(0)
     layers = 110 + 35 * grain(rng, (SHAPE[0], 1), 1, 2)
