@@ -37,15 +37,15 @@ class Band(nn.Module):
         kernels = (filters / self.size).reshape(count, 2, size, size)
         return functional.conv2d(image, kernels, None, _STRIDE, (size - _STRIDE) // 2)
 
-    def describe(self, target: Tensor) -> tuple[tuple[Tensor, Tensor], Tensor]:
-        """The responses' (x, y) slopes per full-size pixel, and their (xx, yy, xy) products."""
+    def forward(self, mean: Tensor, difference: Tensor) -> tuple[Tensor, Tensor]:
+        """The slopes' (xx, yy, xy) products, and the (x pull, y pull, energy) of the mismatch.
+
+        Slopes of the mean of target and warped image have half the noise and a wider reach
+        than those of either, and do not favour a direction.
+        """
         pads = ((2, 0, 1, 1), (0, 2, 1, 1), (1, 1, 2, 0), (1, 1, 0, 2))
         right, left, below, above = (functional.pad(self.filters, pad) for pad in pads)
-        filters = torch.cat((right - left, below - above)) / (2 * self.shrink)
-        x, y = self._apply_filters(target, filters, 2 * FILTERS, self.size + 2).split(FILTERS, 1)
-        return (x, y), self._cells(x * x, y * y, x * y)
-
-    def compare(self, difference: Tensor, slopes: tuple[Tensor, Tensor]) -> Tensor:
-        """The (x pull, y pull, energy) of the target minus the warped image."""
+        slopes = torch.cat((right - left, below - above)) / (2 * self.shrink)
+        x, y = self._apply_filters(mean, slopes, 2 * FILTERS, self.size + 2).split(FILTERS, 1)
         error = self._apply_filters(difference, self.filters, FILTERS, self.size)
-        return self._cells(error * slopes[0], error * slopes[1], error * error)
+        return self._cells(x * x, y * y, x * y), self._cells(error * x, error * y, error * error)

@@ -36,6 +36,10 @@ def _halved(image: Tensor) -> Tensor:
     return functional.avg_pool2d(image, 2)
 
 
+def _blend(target: Tensor, warped: Tensor) -> tuple[Tensor, Tensor]:
+    return (target + warped) * 0.5, target - warped
+
+
 def _unit(features: Tensor) -> Tensor:
     # onnxruntime sums over channels five times faster as a product than as a reduction.
     squares = features.new_ones(1, int(features.shape[1])) @ (features * features).flatten(2)
@@ -119,21 +123,15 @@ class CompactUSCorUNet(nn.Module):
         fields_px.append(field_px)
 
         with full_precision(target):
-            half_slopes, structure = self.half_band.describe(target_half)
-            difference = target_half - pulled(moving_half, field_px)
-            mismatch = self.half_band.compare(difference, half_slopes)
-        field_px, state = self.half_step(field_px, state, structure, mismatch)
+            evidence = self.half_band(*_blend(target_half, pulled(moving_half, field_px)))
+        field_px, state = self.half_step(field_px, state, *evidence)
         fields_px.append(field_px)
 
         with full_precision(target):
-            slopes, full_structure = self.full_band.describe(target)
-            difference = target - pulled(moving, field_px)
-            mismatches = (
-                self.half_band.compare(_halved(difference), half_slopes),
-                self.full_band.compare(difference, slopes),
-            )
-        evidence = torch.cat((structure, full_structure), 2), torch.cat(mismatches, 2)
-        return [*fields_px, self.full_step(field_px, state, *evidence)[0]]
+            blend = _blend(target, pulled(moving, field_px))
+            bands = zip(self.half_band(*map(_halved, blend)), self.full_band(*blend), strict=True)
+            joined = [torch.cat(parts, 2) for parts in bands]
+        return [*fields_px, self.full_step(field_px, state, *joined)[0]]
 
     def forward(self, moving: Tensor, target: Tensor) -> Tensor:
         return at_full_size(lambda *pair: self.stages(*pair)[-1], moving, target)
