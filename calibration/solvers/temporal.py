@@ -12,6 +12,7 @@ from ..links import MAX_LAG_S
 from .streams import Stream, rms, robust_weights
 
 _SCAN_STEP_S = 0.01
+_MAX_CLOCK_OFFSET_S = 10.0
 _MIN_FRAMES = 30
 _MIN_TRAVEL_MM = 2.0
 _MIN_FORCE_RANGE_N = 0.5
@@ -110,6 +111,14 @@ def _fit(video: Stream, other: Stream, degree: int, drift_degree: int) -> LagFit
         scanned = weights
         errors[np.isnan(errors)] = np.nanmedian(errors)
         weights = robust_weights(errors, 0.05 * signal.std())
+    # Strokes look alike, so clocks that are seconds apart still match somewhere within the range.
+    far_s = np.outer((-1, 1), np.arange(MAX_LAG_S, _MAX_CLOCK_OFFSET_S, 3 * _SCAN_STEP_S)).ravel()
+    far_residual, offset_s = min((explain(lag_s, scanned)[0], lag_s) for lag_s in far_s)
+    if _as_good(far_residual) < min(residuals.min(), _MAX_UNEXPLAINED):
+        raise InputError(
+            f"the streams match best {offset_s:.1f} s apart, and a lag is at most {MAX_LAG_S:g} s; "
+            "stamp both on one clock"
+        )
     lag_s = polish(_pick(lags_s, residuals), _SCAN_STEP_S, scanned)
     fitted = explain(lag_s, scanned)[1]
     early = times_s < np.median(times_s[np.isfinite(fitted)])
@@ -126,6 +135,11 @@ def _fit(video: Stream, other: Stream, degree: int, drift_degree: int) -> LagFit
     )
 
 
+def _as_good(residual: float) -> float:
+    """The largest residual that is not clearly worse than this one."""
+    return 1.2 * residual + 0.03
+
+
 def _pick(lags_s: Array, residuals: Array) -> float:
     """Regular strokes match again every half period, so equal matches need a clear nearest one."""
     if residuals.min() > _MAX_UNEXPLAINED or residuals.argmin() in (0, len(lags_s) - 1):
@@ -135,7 +149,7 @@ def _pick(lags_s: Array, residuals: Array) -> float:
         )
     inner = residuals[1:-1]
     dips = (inner < residuals[:-2]) & (inner <= residuals[2:])
-    equal_s = lags_s[1:-1][dips & (inner < 1.2 * residuals.min() + 0.03)]
+    equal_s = lags_s[1:-1][dips & (inner < _as_good(residuals.min()))]
     best_s = lags_s[residuals.argmin()]
     nearest_s, *others_s = sorted([best_s, *equal_s[np.abs(equal_s - best_s) > 0.1]], key=abs)
     if others_s and abs(others_s[0]) < 2 * abs(nearest_s):

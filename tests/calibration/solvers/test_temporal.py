@@ -35,6 +35,8 @@ def test_poor_recordings_are_refused(tank):
     times_s, depths_px, pose_times_s, poses = tank
     with pytest.raises(InputError, match="do not overlap"):
         lag_of(times_s, depths_px, pose_times_s + 3600, poses)
+    with pytest.raises(InputError, match=r"match best -2\.5 s apart"):
+        lag_of(times_s, depths_px, pose_times_s - 2.5, poses)
     with pytest.raises(InputError, match="metres"):
         lag_of(times_s, depths_px, pose_times_s, poses * (1, 1, 1, 1e-3))
     with pytest.raises(InputError, match="t_ms"):
@@ -75,3 +77,6 @@ def test_parts_of_the_real_recording_agree_and_follow_a_shift(shared):
     for part, shift_s in ((np.s_[:100], 0.25), (np.s_[100:], -0.4), (np.s_[::2], 0.1)):
         fit = lag_of(video.times_s[part], depths_px[part], tracker.times_s + shift_s, poses)
         assert fit.lag_s - shift_s == pytest.approx(-0.0648, abs=0.008)
+    for shift_s in (-1.7, 1.35, 3.05):
+        with pytest.raises(InputError, match=rf"match best {shift_s - 0.0648:.1f} s apart"):
+            lag_of(video.times_s, depths_px, tracker.times_s + shift_s, poses)
