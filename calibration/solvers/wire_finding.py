@@ -14,7 +14,8 @@ _MIN_DOT_GREY = 4
 _MAX_TILT_DEG = 70
 _MAX_OFF_LINE = 0.035  # of an N's width
 _MAX_OFF_LAYOUT = 0.05
-_MAX_STRETCH = 1.35
+_USUAL_STRETCH = 1.35
+_MAX_STRETCH = 2.5  # video that was resized to other proportions
 
 
 def find_dots(image: Array) -> tuple[Array, Array]:
@@ -107,7 +108,7 @@ def _collinear_triples(dots_px: Array) -> Array:
 
 
 def _layouts(ends_px: Array, section_mm: Array) -> tuple[Array, Array]:
-    """Each plausible choice of a triple for every N, with its misfit from 0 to 2.
+    """Each plausible choice of a triple for every N, with its misfit, which is usually under 2.
 
     Any plane cuts parallel wires in an affine image of their cross-section. The two Ns that lie
     farthest apart fix that map, which then predicts the others.
@@ -125,5 +126,5 @@ def _layouts(ends_px: Array, section_mm: Array) -> tuple[Array, Array]:
     off_px = np.linalg.norm(predicted_px[:, :, None] - ends_px, axis=-1).max(axis=-1)
     width_mm = np.linalg.norm(section_mm[:, 0] - section_mm[:, 1], axis=1).mean()
     off = off_px.min(axis=2).max(axis=1) / (small * width_mm * _MAX_OFF_LAYOUT)
-    misfit = off + (large / small - 1) / (_MAX_STRETCH - 1)
+    misfit = off + (large / small - 1) / (_USUAL_STRETCH - 1)
     return off_px.argmin(axis=2)[off < 1], misfit[off < 1]

@@ -1,5 +1,6 @@
 from xml.etree import ElementTree
 
+import cv2
 import numpy as np
 import pytest
 
@@ -31,6 +32,14 @@ def test_other_phantoms_with_clutter_either_way_round(name, turned):
     assert len(sightings) >= 25
     among_wires = [(120, 120, 0), (240, 120, 0), (180, 180, 0)]
     assert np.abs(transform_points(fit_probe(sightings) - TRUE, among_wires)).max() < 0.25
+
+
+def test_frames_resized_to_other_proportions():
+    wires_mm = PHANTOMS["two layers"]
+    images, poses = wire_frames(wires_mm, TRUE, SHAPE, np.random.default_rng(0))
+    wide = np.array([cv2.resize(image, None, fx=1.7, fy=1) for image in images])
+    found = fit_probe(sight_wires(wide, poses, wires_mm))
+    assert np.linalg.norm(found[:3, :2], axis=0) == pytest.approx((0.15 / 1.7, 0.16), rel=0.02)
 
 
 def test_a_faint_speck_in_line_with_an_n_is_not_taken_for_its_diagonal():
