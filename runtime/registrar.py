@@ -58,7 +58,11 @@ class Registrar:
             raise InputError(f"the images differ in size: {moving.shape} and {target.shape}")
         if self.kind == "padreg":
             _check_forces(forces_n)
-        outputs = self._runner.run(feed(self.kind, self._fit(moving), self._fit(target), forces_n))
+        pair = self._fit(moving), self._fit(target)
+        if self.kind == "uscorunet" and any(image.min() == image.max() for image in pair):
+            # With nothing to follow, a network would answer with its biases.
+            return Registration(np.zeros((*target.shape, 2), np.float32))
+        outputs = self._runner.run(feed(self.kind, *pair, forces_n))
         return Registration(
             **{name: resize_field(values, *target.shape) for name, values in outputs.items()}
         )

@@ -46,6 +46,12 @@ def test_blank_images_give_finite_fields(models, kind, shape, grey):
     assert np.isfinite(models[kind].register(blank, blank, (0, 5)).field_px).all()
 
 
+def test_a_blank_image_shows_no_motion(models):
+    blank = np.zeros_like(MOVING)
+    for pair in ((blank, blank), (MOVING, blank + 255), (blank, TARGET)):
+        assert not models["uscorunet"].register(*pair).field_px.any()
+
+
 @pytest.mark.parametrize("forces_n", [(0, 0), (4, 4), (-0.1, 0)])
 def test_padreg_is_exactly_zero_without_a_change_of_force(models, forces_n):
     result = models["padreg"].register(MOVING, TARGET, forces_n)
