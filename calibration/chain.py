@@ -10,7 +10,7 @@ from pydantic import ValidationError, field_validator
 
 from ..arrays import Array
 from ..errors import InputError
-from ..files import write_atomically
+from ..files import read_limited, write_atomically
 from ..settings import Settings
 from .links import ForceModel, HandEye, Lag, PhantomPlace, Preset, Registration, Stylus
 
@@ -95,13 +95,7 @@ class Calibration(Settings):
 
 def load_calibration(path: Path) -> Calibration:
     """Messages leave out the path, which may name a patient."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(_MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"the calibration file cannot be read: {error.strerror}") from None
-    if len(content) > _MAX_FILE_BYTES:
-        raise InputError("the calibration file is past the limit of 16 MiB; is it the right file?")
+    content = read_limited(path, _MAX_FILE_BYTES, "the calibration file")
     try:
         document = json.loads(content)
     except (ValueError, RecursionError) as error:

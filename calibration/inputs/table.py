@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from ...arrays import Array
 from ...errors import InputError
+from ...files import read_limited
 
 MAX_BYTES = 2**26
 _SAMPLE_LINES = 200
@@ -27,10 +28,7 @@ Row = tuple[int, list[str]]
 
 
 def read_text(path: Path) -> str:
-    with path.open("rb") as file:
-        content = file.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{path.name} is past the limit of {MAX_BYTES >> 20} MiB")
+    content = read_limited(path, MAX_BYTES, path.name)
     if b"\0" in content:
         raise InputError(f"{path.name} is not UTF-8 text; save it as CSV (UTF-8)")
     return content.decode("utf-8-sig", errors="replace")
