@@ -29,6 +29,8 @@ class Sequence:
     """By PLUS name: "AToB" is b_from_a, (N, 4, 4), in mm. NaN where it is absent or not OK."""
     fields: Mapping[str, list[str]]
     """Every other per-frame field, as text; empty where a frame lacks it."""
+    is_timed: bool = True
+    """False where the times are made up, for want of timestamps."""
 
     def __len__(self) -> int:
         return len(self.times_s)
@@ -71,8 +73,11 @@ def _invert(matrices: Array) -> Array:
     return inverses
 
 
-def read_sequence(path: Path | str) -> Sequence:
-    """Read .mha, .mhd or .nrrd. Messages leave out the path, which may name a patient."""
+def read_sequence(path: Path | str, untimed_rate_hz: float | None = None) -> Sequence:
+    """Read .mha, .mhd or .nrrd. Messages leave out the path, which may name a patient.
+
+    Frames with no timestamps are refused, unless there is a rate to give them.
+    """
     header, count, images = read_container(Path(path))
     fields: dict[str, list[str]] = {}
     for key, value in header.items():
@@ -85,9 +90,12 @@ def read_sequence(path: Path | str) -> Sequence:
                     raise InputError("most of the sequence's frames lack their fields")
                 fields[match[2]] = [""] * count
             fields[match[2]][int(match[1])] = value
-    if "Timestamp" not in fields:
+    if is_timed := "Timestamp" in fields:
+        times_s = _numbers("Timestamp", fields.pop("Timestamp"), 1).ravel()
+    elif fields and untimed_rate_hz:
+        times_s = np.arange(count) / untimed_rate_hz
+    else:
         raise InputError("this is not a PLUS sequence: its frames have no Timestamp")
-    times_s = _numbers("Timestamp", fields.pop("Timestamp"), 1).ravel()
     if not np.isfinite(times_s).all():
         raise InputError(f"frame {np.argmin(np.isfinite(times_s))} has no usable Timestamp")
     transforms = {}
@@ -99,7 +107,7 @@ def read_sequence(path: Path | str) -> Sequence:
     image_ok = _is_ok(fields.pop("ImageStatus", [""] * count)) & (images is not None)
     if images is not None:
         images = _to_mf(images, header.get("UltrasoundImageOrientation", "MF"))
-    return Sequence(times_s, images, image_ok, transforms, fields)
+    return Sequence(times_s, images, image_ok, transforms, fields, is_timed)
 
 
 def _is_ok(statuses: list[str]) -> Mask:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -28,6 +29,8 @@ PLACING_TRANSFORM = "ImageToPatient"
 FORCE_FIELD = "ForceN"
 _SEQUENCE_SUFFIXES = (".mha", ".mhd", ".nrrd")
 _MAX_POSE_GAP_S = 0.25
+_UNTIMED_RATE_HZ = 30
+_SAME_SPACING = 0.02
 
 
 @dataclass(frozen=True)
@@ -35,12 +38,13 @@ class Footage:
     frames: Iterator[Frame]
     calibration_id: str
     has_force: bool = False
+    notes: tuple[str, ...] = ()
 
 
 def read_footage(path: Path, config: Config, volume_id: str) -> Footage:
     config = config.model_copy(update={"force": None})
     if path.suffix.lower() in _SEQUENCE_SUFFIXES:
-        return _from_sequence(read_sequence(path), config, volume_id)
+        return _from_sequence(read_sequence(path, _UNTIMED_RATE_HZ), config, volume_id)
     video = (VideoFrame(round(time_s * NS_PER_S), image) for time_s, image in read_video(path))
     first = next(video)
     calibration = _calibration(config, first.image)
@@ -67,11 +71,12 @@ def _from_sequence(sequence: Sequence, config: Config, volume_id: str) -> Footag
             raise InputError(f"{error}. Without it, {NO_SPACING}") from None
         height, width = sequence.images.shape[1:]
         screen = ScreenReader([(fan_of(probe, (width, height)), probe.ruler)] if probe else [])
-        frames = (_placed(screen, *pair) for pair in zip(video, lps_from_image, strict=True))
+        frames = _with_presets(map(partial(_placed, screen), video, lps_from_image))
         calibration_id = PLACING_TRANSFORM
-    if FORCE_FIELD not in sequence.fields:
-        return Footage(frames, calibration_id)
-    return Footage(map(_with_force, frames, sequence.fields[FORCE_FIELD]), calibration_id, True)
+    if has_force := FORCE_FIELD in sequence.fields:
+        frames = map(_with_force, frames, sequence.fields[FORCE_FIELD])
+    untimed = f"The sequence has no timestamps, and was played at {_UNTIMED_RATE_HZ} Hz."
+    return Footage(frames, calibration_id, has_force, () if sequence.is_timed else (untimed,))
 
 
 def _video(sequence: Sequence, images: Array) -> Iterator[VideoFrame]:
@@ -91,7 +96,7 @@ def _calibration(config: Config, screen: Array) -> Calibration:
 
 def _aligner(calibration: Calibration, pose: PoseSource, volume_id: str) -> Aligner:
     if gaps := calibration.gaps(volume_id):
-        raise InputError(f"{gaps[0]}, or set lps_from_reference in [alignment]")
+        raise InputError(f"{gaps[0]}, or state it in the configuration")
     aligner = Aligner(calibration, pose)
     aligner.restart(calibration, volume_id)
     return aligner
@@ -140,6 +145,17 @@ def _placed(screen: ScreenReader, video: VideoFrame, lps_from_image: Array) -> F
         return Frame(video.time_ns, picture, checked_image_plane(lps_from_pixel))
     except InputError as error:
         return Frame(video.time_ns, picture, None, None, f"{PLACING_TRANSFORM}: {error}")
+
+
+def _with_presets(frames: Iterator[Frame]) -> Iterator[Frame]:
+    """A transform that changes its pixel size follows a change of depth, as a preset does."""
+    preset, preset_mm = 0, None
+    for frame in frames:
+        if frame.lps_from_pixel is not None:
+            spacing_mm = np.linalg.norm(frame.lps_from_pixel[:3, :2], axis=0)
+            if preset_mm is None or not np.allclose(spacing_mm, preset_mm, rtol=_SAME_SPACING):
+                preset, preset_mm = preset + (preset_mm is not None), spacing_mm
+        yield replace(frame, picture=replace(frame.picture, preset=preset))
 
 
 def _with_force(frame: Frame, text: str) -> Frame:

@@ -62,6 +62,7 @@ class Playback:
                     self.has_keyframe = True
                     self.notes += [f"Frame {index} is the keyframe instead."] if index else []
             yield frame, guide.process(frame).update
+        self.notes += footage.notes
 
     def _recorded(self, recording: Recording) -> Iterator[tuple[Frame, Update]]:
         guide = self._restored(recording.header)

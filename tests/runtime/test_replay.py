@@ -1,4 +1,5 @@
 import itertools
+import re
 from pathlib import Path
 
 import cv2
@@ -94,6 +95,32 @@ def test_a_sequence_in_metres_is_refused(cbct, tmp_path):
 def test_a_frame_whose_time_does_not_rise_is_marked(tmp_path):
     frames = frames_of(placed_sequence(tmp_path, times_s=np.array([1, 2, 2, 3])))
     assert ["clock" in frame.picture.fault for frame in frames] == [False, False, True, False]
+
+
+def test_a_sequence_with_no_timestamps_is_played_and_that_is_said(cbct, tmp_path, capsys):
+    path = placed_sequence(tmp_path)
+    path.write_bytes(re.sub(rb"Seq_Frame\d+_Timestamp = .*\n", b"", path.read_bytes()))
+    replay(path, cbct)
+    told = capsys.readouterr().out
+    assert "4 DEFORMED" in told and "no timestamps" in told
+
+
+@pytest.mark.parametrize(("is_told", "state"), [(True, "DEFORMED"), (False, "INVALID")])
+def test_a_change_of_depth_is_followed_only_if_the_transform_changes_too(
+    cbct, tmp_path, is_told, state
+):
+    image, lps_from_pixel = phantom().fan.cut(SCREENS[0]), TRUTHS[0].lps_from_pixel
+    old_from_new = np.diag([1.3, 1.3, 1, 1])
+    old_from_new[0, 3] = -0.3 * (image.shape[1] - 1) / 2
+    affine, size = old_from_new[:2, (0, 1, 3)], image.shape[::-1]
+    deeper = cv2.warpAffine(image, affine, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+    matrices = np.array([lps_from_pixel, lps_from_pixel @ (old_from_new if is_told else np.eye(4))])
+    write_sequence(tmp_path / "s.mha", TIMES_S[:2], [image, deeper], {"ImageToPatient": matrices})
+    replay(tmp_path / "s.mha", cbct, out=tmp_path)
+    last = np.load(tmp_path / "000001.npz")
+    assert last["state"] == state
+    if is_told:
+        assert np.abs(last["field_mm"][last["support"] == Support.MEASURED]).mean() < 0.1
 
 
 def test_a_crop_keeps_each_pixel_in_its_place(tmp_path):
