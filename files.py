@@ -1,10 +1,26 @@
-"""Writing files so that a crash leaves the old content or the new, never a part."""
+"""Reading within a limit, and writing so that a crash leaves the old content or the new."""
 
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from .errors import InputError
+
+
+def read_limited(path: Path, max_bytes: int, name: str) -> bytes:
+    """Messages call the file `name`, since its path may name a patient."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(max_bytes + 1)
+    except OSError as error:
+        raise InputError(f"{name} cannot be read: {error.strerror}") from None
+    if len(content) > max_bytes:
+        raise InputError(
+            f"{name} is past the limit of {max_bytes / 2**20:g} MiB; is it the right file?"
+        )
+    return content
 
 
 @contextmanager

@@ -28,6 +28,7 @@ from ..drivers.igtl.settings import OutputSettings
 from ..drivers.pose import PoseSettings
 from ..drivers.video.settings import VideoSettings
 from ..errors import InputError
+from ..files import read_limited
 from ..settings import Settings
 from .inference.settings import InferenceSettings
 from .server.settings import ServerSettings
@@ -145,13 +146,7 @@ class Config(Settings):
 
 def load_config(path: Path) -> Config:
     """Relative paths in the file are taken from the file's own folder."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(_MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"the configuration file cannot be read: {error.strerror}") from None
-    if len(content) > _MAX_FILE_BYTES:
-        raise InputError("the configuration file is past the limit of 1 MiB; is it the right file?")
+    content = read_limited(path, _MAX_FILE_BYTES, "the configuration file")
     try:
         document = tomli.loads(content.decode(json.detect_encoding(content)))
     except UnicodeDecodeError:

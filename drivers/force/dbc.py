@@ -11,6 +11,7 @@ from cantools.database.can import Database, Message, Signal
 from cantools.database.errors import DecodeError, Error
 
 from ...errors import InputError
+from ...files import read_limited
 from ..samples import Missing
 from .can_link import open_can
 from .readings import BATCH_S, SATURATED, Decoded, Reading, Readings, status_fault
@@ -93,12 +94,10 @@ class Signals:
 
 
 def _load(settings: DbcSettings) -> Database:
+    content = read_limited(settings.dbc, MAX_DBC_BYTES, "the DBC file")
     try:
-        if settings.dbc.stat().st_size > MAX_DBC_BYTES:
-            raise InputError(f"{settings.dbc} is over {MAX_DBC_BYTES >> 20} MiB")
-        text = settings.dbc.read_text("utf-8-sig", errors="replace")
-        database = cantools.database.load_string(text, "dbc")
-    except (OSError, Error) as error:
+        database = cantools.database.load_string(content.decode("utf-8-sig", "replace"), "dbc")
+    except Error as error:
         raise InputError(f"the DBC file cannot be read: {error}") from error
     assert isinstance(database, Database)
     return database
