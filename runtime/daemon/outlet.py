@@ -52,9 +52,12 @@ class Outlet:
     def show(self, outcome: Outcome, captured_ns: int) -> None:
         with self._lock:
             now_ns = self._clock_ns()
+            follows_a_gap = self._shown is None and now_ns > self._expires_ns
             self._expires_ns = captured_ns + _MAX_AGE_NS
-            if now_ns > self._expires_ns:
+            if now_ns > self._expires_ns or (follows_a_gap and now_ns >= self._recovers_ns):
                 self._interrupt(State.INVALID, _LATE)
+            elif follows_a_gap:
+                self._interrupt(*self._outage)
             elif now_ns < self._recovers_ns:
                 self._beat(*self._outage)
             else:

@@ -67,9 +67,10 @@ def test_a_late_result_never_goes_out():
     assert states(sent) == [State.INVALID] and "too slow" in sent[0][1].reason
 
 
-@pytest.mark.parametrize("every_ms", [300, 400, 600])
-def test_results_that_only_just_make_it_do_not_blink(every_ms):
-    assert states(Bench().run(6000, every_ms, age_ms=250)) == [State.DEFORMED, State.INVALID]
+@pytest.mark.parametrize("age_ms", [250, 330, 420])
+@pytest.mark.parametrize("every_ms", range(220, 640, 80))
+def test_results_that_only_just_make_it_do_not_blink(every_ms, age_ms):
+    assert states(Bench().run(6000, every_ms, age_ms)) == [State.DEFORMED, State.INVALID]
 
 
 def test_service_resumes_soon_after_an_outage():
