@@ -16,6 +16,7 @@ from ..step import Frame, Picture, ScreenReader
 # For the sample after the frame's time, without which the one before is held.
 _WAIT_S = 0.02
 _TARE_WINDOW_NS = NS_PER_S // 2
+UNCALIBRATED_FORCE = "the force sensor is not calibrated; run `livecbct calibrate force`"
 _NOT_ZEROED = "the force sensor has no zero; lift the probe and tare"
 
 
@@ -64,8 +65,10 @@ class Aligner:
 
     def tare(self, time_ns: int, image_shows_contact: bool) -> None:
         """Zero the sensor on the half second before the frame of this time."""
-        if self._force is None or self._force_model is None:
+        if self._force is None:
             raise InputError("tare refused: no force sensor is configured")
+        if self._force_model is None:
+            raise InputError(f"tare refused: {UNCALIBRATED_FORCE}")
         end_ns = time_ns + round(self.calibration.force_lag_s * NS_PER_S)
         samples = self._force.buffer.between(end_ns - _TARE_WINDOW_NS, end_ns)
         if fault := next((s.fault for s in samples if s.fault), self._force.status().reason):
@@ -100,8 +103,10 @@ class Aligner:
         return self._pose.at(time_ns + round(lag_s * NS_PER_S), _WAIT_S + max(lag_s, 0))
 
     def _force_at(self, time_ns: int, pose: PoseSample | Missing) -> float | Missing | None:
-        if self._force is None or self._force_model is None:
+        if self._force is None:
             return None
+        if self._force_model is None:
+            return Missing(UNCALIBRATED_FORCE)
         lag_s = self.calibration.force_lag_s
         # Force changes too slowly to be worth a wait for the next sample.
         sample = self._force.at(time_ns + round(lag_s * NS_PER_S), max(lag_s, 0))

@@ -27,6 +27,7 @@ NO_SPACING = (
 def calibration_of(config: Config, screen_size_px: tuple[int, int] | None = None) -> Calibration:
     """The calibration file, completed by the links stated by hand.
 
+    The file may lack links that `gaps` names: they are measured on the daemon's own recordings.
     A replay knows its `screen_size_px`, so its [probe] table need not give one.
     """
     stored = load_calibration(config.calibration) if config.calibration else Calibration()
@@ -38,9 +39,9 @@ def calibration_of(config: Config, screen_size_px: tuple[int, int] | None = None
                 "remove it from the configuration"
             )
     calibration = stored.model_copy(update=stated)
-    if not calibration.presets or any(p.probe_from_pixel is None for p in calibration.presets):
+    if not calibration.presets or (config.probe and not calibration.presets[0].probe_from_pixel):
         raise InputError(NO_SPACING)
-    if config.force and not calibration.force:
+    if config.force and not (calibration.force or config.calibration):
         raise InputError(
             "[force] needs the direction of pressing: set press_axis in [alignment], "
             "or run `livecbct calibrate force`"

@@ -4,10 +4,12 @@ from ...drivers.pose import FixedPoseSettings
 from ...drivers.video.settings import V4l2Settings
 from ...errors import LiveCbctError
 from ..config import Config
+from ..daemon.align import UNCALIBRATED_FORCE
 from ..daemon.setup import calibration_of
 from .findings import Finding
 
 _CHECK = "calibration"
+_MEASURED_BY = {"pose": "temporal", "force": "force-lag"}
 
 
 def check(config: Config) -> Iterator[Finding]:
@@ -20,7 +22,10 @@ def check(config: Config) -> Iterator[Finding]:
     names = ", ".join(preset.name for preset in calibration.presets)
     yield Finding(_CHECK, "ok", f"{calibration.id}, with presets {names}")
     # Registration belongs to each case, so a good installation may lack it.
-    for gap in calibration.gaps():
+    gaps = calibration.gaps()
+    if config.force and not calibration.force:
+        gaps.append(UNCALIBRATED_FORCE)
+    for gap in gaps:
         detail, _, fix = gap.partition("; ")
         yield Finding(_CHECK, "warning", detail, fix)
     if isinstance(config.video, V4l2Settings):
@@ -34,4 +39,4 @@ def check(config: Config) -> Iterator[Finding]:
     }
     for source in [source for source, known in lags.items() if not known]:
         detail = f"the video's lag behind the {source} is not known, and is taken as zero"
-        yield Finding(_CHECK, "warning", detail, "run `livecbct calibrate temporal`")
+        yield Finding(_CHECK, "warning", detail, f"run `livecbct calibrate {_MEASURED_BY[source]}`")

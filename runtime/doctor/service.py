@@ -62,9 +62,11 @@ def check_running(address: str, certificates: Path | None) -> Iterator[Finding]:
         f"{state} ({status.reason or 'all is well'}) on {status.provenance.backend}; "
         f"video at {status.video_hz:.1f} Hz, processed at {status.processed_hz:.1f} Hz"
     )
-    if status.video_hz:
-        yield Finding("daemon", "ok", detail)
-    else:
+    if not status.video_hz:
         yield Finding("daemon", "failure", detail, "check the capture card and its cables")
+    elif status.state == pb.STATE_INVALID:
+        yield Finding("daemon", "failure", detail, "act on the reason in brackets")
+    else:
+        yield Finding("daemon", "ok", detail)
     for warning in status.warnings:
         yield Finding("daemon", "warning", warning, "see journalctl -u livecbct")

@@ -6,10 +6,14 @@ import sys
 
 import pytest
 
+from livecbct.calibration.chain import Calibration, save_calibration
+from livecbct.calibration.geometry.fan import Fan
 from livecbct.calibration.geometry.rigid import rigid
+from livecbct.calibration.links import Preset
 from livecbct.drivers.emulators.force import ForceEmulator
 from livecbct.drivers.emulators.pose import PoseEmulator
 from livecbct.drivers.source import SourceStatus
+from livecbct.proto import State, Update
 from livecbct.runtime.config import Config
 from livecbct.runtime.doctor import calibration, devices, host, models, service
 from livecbct.runtime.doctor.command import examine
@@ -18,6 +22,7 @@ from livecbct.runtime.server.settings import ServerSettings
 from support.fake_gpu import fake_gpu  # noqa: F401
 from support.stand_in_daemon import serving
 from support.tiny_model import saved, tiny_model
+from support.waiting import wait_until
 
 PROBE = {
     "screen_size_px": [640, 480],
@@ -125,6 +130,22 @@ def test_a_running_daemon_is_asked_and_its_devices_are_left_alone(tmp_path):
         findings = list(examine(written(tmp_path, server={"port": daemon.port}), 1))
     assert "warning daemon: video: 5 Hz arrive" in trouble(findings)
     assert not {"video", "model"} & {finding.check for finding in findings}
+
+
+def test_a_daemon_that_gets_video_but_serves_nothing_valid_is_a_failure(tmp_path):
+    with serving() as daemon:
+        daemon.case.video_hz = 30
+        daemon.update = Update(state=State.INVALID, reason="processing is too slow")
+        wait_until(lambda: "failure" in trouble(service.check_running(daemon.address, None)))
+
+
+def test_a_half_calibrated_scanner_is_told_each_next_command(tmp_path):
+    preset = Preset(screen_size_px=(640, 480), fan=Fan.whole(480, 640))
+    save_calibration(Calibration(presets=(preset,)), tmp_path / "c.json")
+    force = {"kind": "robotiq", "port": "port"}
+    config = config_of(tmp_path, probe=None, calibration=tmp_path / "c.json", force=force)
+    told = trouble(calibration.check(config))
+    assert all(f"calibrate {link}`" in told for link in ("probe", "force", "force-lag"))
 
 
 def test_a_port_that_nobody_listens_on_is_no_daemon():
