@@ -7,6 +7,7 @@ when it ends.
 
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from collections.abc import Callable
@@ -22,11 +23,11 @@ T = TypeVar("T")
 _PROTOCOL = 5
 
 
-def run_apart(name: str, job: Callable[[], T]) -> T:
+def run_apart(name: str, job: Callable[[], T], limit_s: int = 300) -> T:
     """`job` and its result must pickle. Its refusal comes back as an InputError."""
     # Its libraries' warnings may quote a patient's file, so they are kept from the journal.
     with subprocess.Popen(
-        [sys.executable, "-m", __name__],
+        [sys.executable, "-m", __name__, str(limit_s)],
         cwd="/",
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -38,9 +39,9 @@ def run_apart(name: str, job: Callable[[], T]) -> T:
                 pickle.dump(job, child.stdin, _PROTOCOL)
             result, refusal = pickle.load(child.stdout)
         except (BrokenPipeError, EOFError, pickle.UnpicklingError):
-            raise DeviceError(
-                f"{name} crashed with status {child.wait()}; is memory short?"
-            ) from None
+            if (status := child.wait()) == -signal.SIGALRM:
+                raise DeviceError(f"{name} was stopped at the limit of {limit_s} s") from None
+            raise DeviceError(f"{name} crashed with status {status}; is memory short?") from None
     if refusal:
         raise InputError(refusal)
     return cast(T, result)
@@ -56,7 +57,9 @@ def read_upload(path: Path, series: str | None) -> Volume | list[tuple[str, str]
     return volume
 
 
-def _work() -> None:
+def _work(limit_s: int) -> None:
+    # A job that hung would bar the next for good. This ends it even if the daemon is gone.
+    signal.alarm(limit_s)
     with os.fdopen(os.dup(1), "wb") as answers:
         os.dup2(2, 1)  # Whatever a library prints must not end up in the answer.
         try:
@@ -69,4 +72,4 @@ def _work() -> None:
 
 
 if __name__ == "__main__":
-    _work()
+    _work(int(sys.argv[1]))

@@ -134,8 +134,16 @@ class Daemon:
         stopping = threading.Event()
 
         def run() -> None:
+            has_failed = False
             while not stopping.wait(period_s):
-                task()
+                # Without these threads, a picture could outlive its age or its calibration.
+                try:
+                    task()
+                    has_failed = False
+                except Exception:
+                    if not has_failed:
+                        log.exception("the %s failed", name)
+                    has_failed = True
 
         thread = threading.Thread(target=run, name=name, daemon=True)
         thread.start()
@@ -167,21 +175,23 @@ class Daemon:
         stamp = self._stamp_of_calibration()
         if stamp == self._calibration_stamp:
             return
-        self._calibration_stamp = stamp
         try:
             calibration = calibration_of(self._config)
-            if calibration != self._calibration:
-                self.backend.change_calibration(calibration)
-            self._calibration, self._calibration_problem = calibration, ""
         except LiveCbctError as error:
             self._calibration_problem = f"the earlier calibration stays in use: {error}"
+        else:
+            if calibration != self._calibration:
+                self.backend.change_calibration(calibration)  # If it fails, it is tried again.
+            self._calibration, self._calibration_problem = calibration, ""
+        self._calibration_stamp = stamp
 
     def _stamp_of_calibration(self) -> tuple[int, int, int] | None:
+        """By the time of change, so that mending the file's permissions counts too."""
         try:
             found = self._config.calibration and self._config.calibration.stat()
         except OSError:
             return None
-        return (found.st_ino, found.st_mtime_ns, found.st_size) if found else None
+        return (found.st_ino, found.st_ctime_ns, found.st_size) if found else None
 
     def _report(self, update: Update) -> None:
         if not update.sequence:

@@ -4,6 +4,7 @@ import socket
 import threading
 import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,9 +18,9 @@ from livecbct.calibration import Volume, write_volume
 from livecbct.calibration.chain import Calibration, save_calibration
 from livecbct.calibration.geometry.rigid import rigid, transform_points
 from livecbct.calibration.lc2 import Lc2Result
-from livecbct.calibration.links import Preset, Registration
+from livecbct.calibration.links import Lag, Preset, Registration
 from livecbct.drivers.phantom import Moment
-from livecbct.errors import InputError
+from livecbct.errors import DeviceError, InputError
 from livecbct.proto import Client, Pose, State, Support
 from livecbct.runtime import metrics
 from livecbct.runtime.config import Config
@@ -337,6 +338,31 @@ def test_lc2_runs_beside_the_stream_and_is_applied_only_on_request(theatre, monk
         theatre.client.run_lc2()
 
 
+def test_the_real_lc2_corrects_a_registration_while_the_stream_goes_on():
+    error = rigid((0, 0, 0), (4, -3, 0))
+    with Theatre(has_force=False, alignment={"lps_from_reference": error.tolist()}) as theatre:
+        theatre.begin()
+        true_mm = point_below_probe(50)
+        before = theatre.until(State.DEFORMED)
+        pixel = (*pixel_of(before, transform_points(error, true_mm)), 0)
+
+        def error_mm():
+            lps_from_ultrasound = theatre.until(State.DEFORMED).lps_from_ultrasound
+            return np.linalg.norm(transform_points(lps_from_ultrasound, pixel) - true_mm)
+
+        with ThreadPoolExecutor() as pool:
+            running = pool.submit(theatre.client.run_lc2)
+            frames = theatre.daemon.statistics.frames
+            proposal = running.result()
+            assert theatre.daemon.statistics.frames > frames + 2
+        assert proposal.acceptable, proposal.reason
+        assert error_mm() == pytest.approx(5, abs=0.01)
+        theatre.client.accept_lc2(proposal.result_id)
+        assert error_mm() < 1.5
+        theatre.client.undo_lc2()
+        assert error_mm() == pytest.approx(5, abs=0.01)
+
+
 def test_the_real_lc2_refuses_a_volume_with_nothing_to_match(theatre):
     theatre.begin(flat_volume(40))
     result = theatre.client.run_lc2()
@@ -410,6 +436,32 @@ def test_a_new_calibration_file_is_taken_up_and_a_broken_one_is_not(tmp_path):
         register()
         assert not theatre.until(State.NOT_READY, "no keyframe").keyframe_id
         theatre.where(lambda update: not update.warnings)
+
+
+def test_a_new_calibration_is_not_lost_on_a_daemon_that_was_too_busy_for_it(tmp_path, caplog):
+    path = tmp_path / "calibration.json"
+    save_calibration(Calibration(), path)
+    with Theatre(has_force=False, calibration=path) as theatre:
+        old_id = theatre.until(State.NOT_READY, "no CBCT").calibration_id
+
+        def stall_once(_):
+            del theatre.daemon.backend.change_calibration
+            raise DeviceError("processing has stalled")
+
+        theatre.daemon.backend.change_calibration = stall_once
+        save_calibration(Calibration(tracker_lag=Lag(lag_s=-0.01)), path)
+        theatre.where(lambda update: update.sequence and update.calibration_id != old_id)
+    assert "the housekeeping failed" in caplog.text
+
+
+def test_heartbeats_outlive_an_output_that_fails(theatre, monkeypatch, caplog):
+    theatre.flowing.clear()
+    lost = theatre.until(State.INVALID, "video: lost")
+    with monkeypatch.context() as patch:
+        patch.setattr(theatre.daemon._server, "publish", lambda _: 1 / 0)
+        wait_until(lambda: "the heartbeat failed" in caplog.text)
+    later = theatre.where(lambda update: update.sequence > lost.sequence).sequence
+    theatre.where(lambda update: update.sequence > later + 2)
 
 
 def test_slicer_gets_the_slice_and_prometheus_the_counts(tmp_path, monkeypatch):
