@@ -14,6 +14,7 @@ from ..samples import Missing, VideoFrame
 from ..source import Stream
 
 _NAP_S = 0.1
+_TEXT = int.from_bytes(b"ansi", "little")  # FFmpeg plays any .txt file as scrolling text.
 
 
 def read_video(path: Path) -> Generator[tuple[float, Array], None, None]:
@@ -24,7 +25,7 @@ def read_video(path: Path) -> Generator[tuple[float, Array], None, None]:
     video = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
     try:
         found, image = video.read()
-        if not found:
+        if not found or video.get(cv2.CAP_PROP_FOURCC) == _TEXT:
             raise InputError("the file is not a video that can be decoded")
         period_s = 1 / (video.get(cv2.CAP_PROP_FPS) or 30)
         time_s, stamp_s = 0.0, video.get(cv2.CAP_PROP_POS_MSEC) / 1000

@@ -159,6 +159,12 @@ def test_a_file_is_paced_and_its_end_is_reported_not_looped(clip):
         assert source.status().received == 6
 
 
+def test_notes_are_not_taken_for_a_video(tmp_path):
+    (tmp_path / "notes.txt").write_text("the probe was held lightly\n" * 100)
+    with pytest.raises(InputError, match="not a video"):
+        next(read_video(tmp_path / "notes.txt"))
+
+
 def test_a_file_that_is_no_video_is_refused_without_its_name(tmp_path):
     (tmp_path / "Doe_Jane.mp4").write_text("nothing")
     with pytest.raises(InputError, match=r"^the file is not a video that can be decoded$"):
