@@ -48,6 +48,8 @@ def _build(chosen: str) -> typer.Typer:
 def main() -> None:
     # After each small product, OpenBLAS workers spin on cores that the networks and gRPC need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # OpenCV would print its own warning before each of our errors.
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")
     try:
         chosen = next((word for word in sys.argv[1:] if not word.startswith("-")), "")
         _build(chosen)(prog_name="livecbct")
