@@ -24,7 +24,7 @@ Files = Mapping[PurePosixPath, Opener]
 _GZIP = b"\x1f\x8b"
 _HEAD_BYTES = 1024
 # Old archives leave out the preamble, and start at an element of group 2 or 8.
-_BARE_DICOM = re.compile(rb"(\x02\x00[\x00-\x02]|\x08\x00[\x00\x01\x05\x08\x12\x16])\x00")
+_BARE_DICOM = re.compile(rb"(\x02\x00[\x00-\x02\x10]|\x08\x00[\x00\x01\x05\x08\x12\x16])\x00")
 
 
 class SeriesChoiceError(InputError):

@@ -89,6 +89,8 @@ def read_metaimage(stream: Stream, beside: OpenBeside, max_voxels: int) -> Volum
     if "binarydata" in fields and "binarydata" not in true:
         raise InputError("the MetaImage file holds its voxels as text; save it as binary")
     size_xyz = _size(fields["dimsize"])
+    if fields.get("anatomicalorientation", "RAI").upper() == "RAI":
+        fields.setdefault("orientation", "1 0 0 0 1 0 0 0 1")  # The format's own default.
     directions = _geometry(fields, "TransformMatrix", "Rotation", "Orientation").reshape(3, 3).T
     axes = directions * _geometry(fields, "ElementSpacing", "ElementSize")
     mm = _MM_PER_UNIT.get(fields.get("distanceunits", "mm").lower().strip("?"), np.nan)

@@ -144,11 +144,13 @@ def test_a_series_and_a_multi_frame_file_written_by_simpleitk(folder):
     assert_same(read_volume(folder / "all.dcm"), positive)
 
 
-def test_files_with_no_preamble(folder):
+@pytest.mark.parametrize("has_meta", [False, True])
+def test_files_with_no_preamble(folder, has_meta):
     folder.mkdir()
     for z, one in enumerate(slices_of(TRUE)):
-        del one.file_meta
-        one.save_as(folder / str(z), implicit_vr=True, little_endian=True)
+        if not has_meta:
+            del one.file_meta
+        one.save_as(folder / str(z), implicit_vr=not has_meta, little_endian=True)
     assert_same(read_volume(folder), TRUE)
 
 

@@ -107,6 +107,12 @@ def test_other_spaces_units_and_byte_orders(header):
     assert_same(read_volume(io.BytesIO(header.encode() + VOXELS)), BY_HAND)
 
 
+def test_a_placed_metaimage_with_no_matrix_has_the_formats_default_axes(tmp_path):
+    (path := tmp_path / "v.mha").write_bytes(META.replace("TransformM", "M").encode() + VOXELS)
+    expected = SimpleITK.ReadImage(str(path)).TransformIndexToPhysicalPoint((20, 3, 5))
+    assert read_volume(path).lps_from_index[:3] @ (20, 3, 5, 1) == pytest.approx(expected)
+
+
 @pytest.mark.parametrize(
     ("header", "cause"),
     [
@@ -117,6 +123,8 @@ def test_other_spaces_units_and_byte_orders(header):
         (NRRD.replace("24 20 6", "5000 5000 5000"), "too large"),
         (NRRD.replace("24 20 6", "24 20 3"), "more voxels than its header says"),
         (META.replace("ElementSpacing", "Comment"), "no geometry.*ElementSpacing"),
+        (META.replace("TransformMatrix", "AnatomicalOrientation = LPI\nComment"), "no geometry"),
+        (META.replace("TransformMatrix", "Comment").replace("Position", "Name"), "no geometry"),
         (META.replace("24 20 6", "24 120"), "2 axes"),
         (META.replace("ElementType", "Seq_Frame0000_Timestamp = 1\nElementType"), "sequence"),
     ],
