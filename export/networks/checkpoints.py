@@ -74,10 +74,15 @@ def load_checkpoint(path: Path, kind: Kind | None = None) -> Checkpoint:
 
 
 def _read(path: Path) -> Mapping[Any, Any]:
-    # The authors store scores as numpy scalars, under numpy 1's module name or numpy 2's.
-    scalar = np.float64(0).__reduce__()[0]
+    # The authors store scores as numpy numbers, under numpy 1's module name or numpy 2's.
+    makers = {"scalar": np.float64(0).__reduce__()[0], "_reconstruct": np.ones(1).__reduce__()[0]}
     numbers: list[Any] = [
-        *((scalar, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")),
+        *(
+            (maker, f"numpy.{core}.multiarray.{name}")
+            for name, maker in makers.items()
+            for core in ("core", "_core")
+        ),
+        np.ndarray,
         np.dtype,
         *(type(np.dtype(name)) for name in ("float32", "float64", "int32", "int64")),
     ]

@@ -50,7 +50,13 @@ def test_keys_and_shapes_are_the_published_ones(shared, kind):
 def test_authors_layouts(weights, tmp_path, wrapper, prefix, zipped):
     stored = {prefix + key: value + len(prefix) + zipped for key, value in weights.items()}
     if wrapper:
-        stored = {wrapper: stored, "epoch": 3, "best_dsc": np.float64(0.9), "optimizer": {}}
+        stored = {
+            wrapper: stored,
+            "epoch": 3,
+            "best_dsc": np.float64(0.9),
+            "dice": np.ones(3),
+            "optimizer": {},
+        }
     network = loaded(stored, tmp_path, None, _use_new_zipfile_serialization=zipped).network
     assert (network.head_f10.bias == weights["head_f10.bias"] + len(prefix) + zipped).all()
 
