@@ -9,10 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..arrays import Array, Mask
-from ..calibration.geometry.fields import length, pixel_grid, warp
+from ..calibration.geometry.fields import length, warp
 from ..files import replacing
 
 ARROWS_ACROSS = 16
+MAX_PANEL_PX = 600
 
 
 def draw_registrations(
@@ -30,7 +31,12 @@ def draw_registrations(
     axes = figure.subplots(3, 1 + len(shown))
 
     def show(panel: Axes, title: str, values: Array, top: float, colours: str = "gray") -> None:
-        picture = panel.imshow(values, colours, vmin=0, vmax=top, aspect="auto")
+        # Matplotlib would keep and colour every pixel of a large image.
+        height, width = values.shape
+        size = min(width, MAX_PANEL_PX), min(height, MAX_PANEL_PX)
+        small = cv2.resize(values, size, interpolation=cv2.INTER_AREA)
+        extent = -0.5, width - 0.5, height - 0.5, -0.5
+        picture = panel.imshow(small, colours, vmin=0, vmax=top, aspect="auto", extent=extent)
         panel.set_title(title, fontsize=10, parse_math=False)
         panel.set_axis_off()
         if colours == "viridis" and panel is axes[0, -1]:
@@ -66,7 +72,9 @@ def draw_registrations(
 def _arrows(panel: Axes, field_px: Array, top_px: float) -> None:
     step = max(max(field_px.shape[:2]) // ARROWS_ACROSS, 1)
     sparse = np.s_[step // 2 :: step, step // 2 :: step]
-    x, y = pixel_grid(*field_px.shape[:2])[sparse].T
+    x, y = np.meshgrid(
+        *(np.arange(step // 2, n, step) for n in field_px.shape[1::-1]), indexing="ij"
+    )
     # The field pulls back, so tissue has moved the other way.
     along_x, along_y = -field_px[sparse].T * (step / top_px)
     panel.quiver(x, y, along_x, along_y, color="white", angles="xy", scale_units="xy", scale=1)
