@@ -75,4 +75,9 @@ def match(pair: Pair, shadow_cells: Mask) -> Match:
         score = np.minimum(better + _WORSE_AXIS_WEIGHT * (worse - better), 2 * worse)
         scores.append(score / np.maximum(total, 0.4))
     seen = weight > 0.3
-    return Match(scores[0], scores[1] * ~shadow_cells, seen, seen & (np.minimum(*energies) > 2 * _NOISE_ENERGY))
+    return Match(
+        scores[0],
+        scores[1] * ~shadow_cells,
+        seen,
+        seen & (np.minimum(*energies) > 2 * _NOISE_ENERGY),
+    )

@@ -91,6 +91,12 @@ class Planes:
         tissue_cells[..., 1] = -self.travel_cells * np.linspace(1, kept_at_depth, rows)[:, None]
         return self.field_cells(tissue_cells)
 
+    def pressed_on(self, tissue_cells: Array, travel_cells: float) -> Array:
+        """An earlier displacement, plus a uniform squeeze by the probe's advance since then."""
+        guess_cells, advance_cells = tissue_cells.copy(), self.travel_cells - travel_cells
+        guess_cells[..., 1] -= advance_cells * np.linspace(1, 0, len(guess_cells))[:, None]
+        return self.field_cells(guess_cells)
+
 
 class Tracker:
     def __init__(self, uscorunet: Registrar, press: PressModel, lost: bool) -> None:
@@ -98,6 +104,7 @@ class Tracker:
         self._tissue_cells: Array | None = None
         self._consistent: Mask | None = None
         self._share, self._usual_share = 0.0 if lost else 1.0, 1.0
+        self._travel_cells = 0.0
         self._frames = 0
 
     def save(self) -> dict[str, Array]:
@@ -106,6 +113,7 @@ class Tracker:
             tissue_cells=self._tissue_cells,
             consistent=self._consistent,
             shares=(self._share, self._usual_share),
+            travel_cells=self._travel_cells,
             frames=self._frames,
         )
 
@@ -113,6 +121,7 @@ class Tracker:
         self._tissue_cells = saved.get("tracker.tissue_cells")
         self._consistent = saved.get("tracker.consistent")
         self._share, self._usual_share = saved["tracker.shares"].tolist()
+        self._travel_cells = saved["tracker.travel_cells"].item()
         self._frames = saved["tracker.frames"].item()
 
     def track(self, planes: Planes) -> Track:
@@ -123,6 +132,7 @@ class Tracker:
         self._usual_share += rate * (towards - self._usual_share)
         if not track.failure:
             self._tissue_cells = planes.tissue_cells(track.field_cells)
+            self._travel_cells = planes.travel_cells
         return track
 
     def _search(self, planes: Planes) -> tuple[Track, Mask]:
@@ -155,7 +165,7 @@ class Tracker:
         """Starting fields, likeliest first."""
         guesses: list[Callable[[], Array]] = []
         if (last_cells := self._tissue_cells) is not None:
-            guesses.append(lambda: planes.field_cells(last_cells))
+            guesses.append(lambda: planes.pressed_on(last_cells, self._travel_cells))
         if self._press.applies(planes.key, planes.now):
             guesses.append(lambda: self._by_force(planes))
         guesses.append(lambda: planes.pressed(kept_at_depth=0))
