@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import cho_solve_banded, cholesky_banded
+from scipy import sparse
+from scipy.sparse.linalg import splu
 
 from ...arrays import Array, Mask
 
@@ -37,15 +38,15 @@ class Mesh:
         size = self._free.size
         row, column = np.broadcast_arrays(self._freedoms[..., None], self._freedoms[..., None, :])
         values = young_mpa[..., None, None] * self._unit_stiffness[:, None]
-        kept = (row >= column) & self._free[row] & self._free[column]
-        below = (row - column)[kept]
-        bands = np.bincount(below * size + column[kept], values[kept], (below.max() + 1) * size)
-        bands[:size] += ~self._free
-        factor = cholesky_banded(bands.reshape(-1, size), lower=True, check_finite=False)
+        kept = self._free[row] & self._free[column]
+        matrix = sparse.csc_matrix((values[kept], (row[kept], column[kept])), (size, size))
+        matrix += sparse.diags(1.0 - self._free)
+        # Not a banded Cholesky: its BLAS threads take a minute on a busy machine.
+        factor = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0)
 
         def solve(loads: Array) -> Array:
-            right = (loads.reshape(-1, size) * self._free).T
-            return np.reshape(cho_solve_banded((factor, True), right, False, False).T, loads.shape)
+            cases = loads.reshape(-1, size) * self._free
+            return np.reshape([factor.solve(case) for case in cases], loads.shape)
 
         return solve
 

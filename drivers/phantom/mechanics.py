@@ -132,7 +132,10 @@ class Mechanics:
         """(x, y) from where tissue is to where it rested, on a grid from GRID_CORNER_MM."""
         pressed = np.outer((1 - contact.stiffening, contact.stiffening), contact.skin_loads)
         weights = np.r_[pressed.ravel(), contact.drag_loads, breath_mm] / GRID_MM
-        on_mesh = (weights.astype(np.float32) @ self._cases).reshape(_ROWS, _COLUMNS, 2)
+        loaded = np.flatnonzero(weights)
+        # einsum, since a matrix product would wake BLAS threads that spin between frames.
+        on_mesh = np.einsum("c,cn", weights[loaded].astype(np.float32), self._cases[loaded])
+        on_mesh = on_mesh.reshape(_ROWS, _COLUMNS, 2)
         return fields.invert(fields.sample(on_mesh, self._mesh_from_grid), 24) * np.float32(GRID_MM)
 
 

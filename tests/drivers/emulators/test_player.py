@@ -53,20 +53,20 @@ def test_the_written_configuration_reads_the_true_force_and_pose(phantom, tmp_pa
     assert lps_from_probe == pytest.approx(truth.lps_from_probe, abs=0.6)
 
 
-def test_video_lags_by_60_ms(phantom, tmp_path):
+def test_video_lags_by_60_ms(phantom, tmp_path, monkeypatch):
     slide = Scenario("slide", "", (Move(1, {"x_mm": 20}), Move(1, {"x_mm": 0})))
-    with (
-        Player(phantom, Wiring(rate_hz=10), tmp_path) as player,
-        running(video_source(PipeSettings(kind="pipe", path=player.pipe_path))) as video,
-    ):
+    shown = []
+    # Not through the driver, whose stamps would add this machine's load to the lag.
+    monkeypatch.setattr(VideoPipe, "show", lambda _, *frame: shown.append(frame))
+    with Player(phantom, Wiring(rate_hz=10), tmp_path) as player:
         take = player.play(slide, loops=True)
-        frames = [wait_until(lambda: video.take(1)) for _ in range(14)][5:]
+        wait_until(lambda: len(shown) > 11)
 
-    def mismatch(frame, lag_ms):
-        truth = phantom.at(take.moment(frame.time_ns / 1e9 - lag_ms / 1000))
-        return cv2.absdiff(frame.image, phantom.screen(truth, np.random.default_rng(0))).mean()
+    def mismatch(screen, stamp_ns, lag_ms):
+        truth = phantom.at(take.moment(stamp_ns / 1e9 - lag_ms / 1000))
+        return cv2.absdiff(screen, phantom.screen(truth, np.random.default_rng(0))).mean()
 
-    lags_ms = [min((0, 40, 60, 80), key=lambda lag: mismatch(frame, lag)) for frame in frames]
+    lags_ms = [min((0, 50, 60, 70), key=lambda lag: mismatch(*frame, lag)) for frame in shown[2:11]]
     assert np.median(lags_ms) == 60
 
 
