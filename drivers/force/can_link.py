@@ -13,35 +13,56 @@ from can.interfaces.slcan import slcanBus
 
 from ...errors import DeviceError
 from ..samples import Missing
-from .readings import BATCH_S, Decoded, Reading, Readings
+from .readings import BATCH_S, Reading, Readings
 from .settings import CanSettings
 
 _BUS_OFF = 0x40
+_SEND_S = 0.1
 _POLL_ANSWER_S = 0.04
 _USUAL_ANSWER_S = 0.002
 _NO_ANSWER = Missing("lost: it does not answer; check the cable and base_id")
-_SLCAN_LINE_END = re.compile(rb"[\r\a]")
+_SLCAN_FRAME = re.compile(
+    r"(?<![^\r\a])(?:t([0-9A-Fa-f]{3})|T([0-9A-Fa-f]{8}))([0-8])([0-9A-Fa-f]*)(?![^\r])"
+)
 
 
 class _Slcan(slcanBus):
     """python-can reads a byte at a time and drains each write: a fifth of a core at 1 kHz."""
 
     def __init__(self, settings: CanSettings) -> None:
-        self._lines: deque[bytes] = deque()
+        self._frames: deque[can.Message] = deque()
         self._partial = b""
         super().__init__(settings.channel, bitrate=settings.bitrate_bps, sleep_after_open=0)
 
     def _write(self, string: str) -> None:
         os.write(self.serialPortOrig.fileno(), string.encode() + b"\r")
 
-    def _read(self, timeout: float | None) -> str | None:
+    def recv(self, timeout: float | None = None) -> can.Message | None:
         port = self.serialPortOrig.fileno()
-        if not self._lines and select.select([port], [], [], timeout)[0]:
+        deadline_s = time.monotonic() + (timeout or 0)
+        while not self._frames and select.select([port], [], [], timeout)[0]:
             if not (received := os.read(port, 1 << 14)):
                 raise OSError("the adapter is gone")
-            *lines, self._partial = _SLCAN_LINE_END.split(self._partial[-256:] + received)
-            self._lines.extend(line for line in lines if line.startswith((b"t", b"T")))
-        return self._lines.popleft().decode() if self._lines else None
+            lines, _, self._partial = (self._partial[-256:] + received).rpartition(b"\r")
+            self._frames.extend(slcan_frames(lines))
+            if (timeout := deadline_s - time.monotonic()) <= 0:
+                break
+        return self._frames.popleft() if self._frames else None
+
+
+def slcan_frames(lines: bytes) -> Iterator[can.Message]:
+    """The data frames; acknowledgements and damaged lines are passed over."""
+    for short_id, long_id, size, digits in _SLCAN_FRAME.findall(lines.decode("latin-1")):
+        # An adapter may add a time stamp of two bytes.
+        if len(digits) - 2 * int(size) in (0, 4):
+            data = bytearray.fromhex(digits)[: int(size)]
+            yield can.Message(
+                arbitration_id=int(short_id or long_id, 16), is_extended_id=not short_id, data=data
+            )
+
+
+def _frame(can_id: int, data: bytes) -> can.Message:
+    return can.Message(arbitration_id=can_id, data=data, is_extended_id=False)
 
 
 class CanLink:
@@ -49,7 +70,7 @@ class CanLink:
         self._bus = bus
 
     def send(self, can_id: int, data: bytes = b"") -> None:
-        self._bus.send(can.Message(arbitration_id=can_id, data=data, is_extended_id=False), 0.1)
+        self._bus.send(_frame(can_id, data), _SEND_S)
 
     def receive(self, timeout_s: float) -> Iterator[can.Message]:
         """Data frames until the time is up, and then those that are already waiting."""
@@ -70,13 +91,13 @@ class CanLink:
         self, can_id: int, data: bytes, reply_sizes: Mapping[int, int], timeout_s: float
     ) -> bytes | None:
         """The replies joined, if they all come, in the order and sizes given by id."""
-        self._request(can_id, data)
+        self._drop_late_answers()
+        self.send(can_id, data)
         return self._collect(reply_sizes, timeout_s)
 
-    def _request(self, can_id: int, data: bytes) -> None:
+    def _drop_late_answers(self) -> None:
         for _ in self.receive(0):
-            pass  # Late answers to an earlier request.
-        self.send(can_id, data)
+            pass
 
     def _collect(self, reply_sizes: Mapping[int, int], timeout_s: float) -> bytes | None:
         order, parts = list(reply_sizes), list[bytes]()
@@ -103,17 +124,20 @@ class CanLink:
         rate_hz: float,
     ) -> Readings:
         """One request is outstanding at a time: replies do not say which they answer."""
-        due_s, batch = time.monotonic(), Decoded()
+        due_s, batch = time.monotonic(), list[bytes | None]()
+        request = _frame(can_id, data)
         while True:
-            self._request(can_id, data)
+            if not batch:  # Only an unanswered request leaves any, and it ends its batch.
+                self._drop_late_answers()
+            self._bus.send(request, _SEND_S)
             now_s = time.monotonic()
             due_s = max(due_s + 1 / rate_hz, now_s)
             # At a high rate this is the only wake-up, and those are most of the cost.
             time.sleep(min(due_s - now_s, _USUAL_ANSWER_S))
             reply = self._collect(reply_sizes, _POLL_ANSWER_S)
-            batch.append(_NO_ANSWER if reply is None else decode(reply))
+            batch.append(reply)
             if reply is None or len(batch) >= rate_hz * BATCH_S:
-                yield batch
+                yield [_NO_ANSWER if one is None else decode(one) for one in batch]
                 batch = []
             if (left_s := due_s - time.monotonic()) > 0:
                 time.sleep(left_s)

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from livecbct.drivers.emulators.sensors import SENSORS, CanOpen
 from livecbct.drivers.force import bota, dbc, netcanoem, netft, optoforce, robotiq, sunrise, text
-from livecbct.drivers.force.can_link import CanLink
+from livecbct.drivers.force.can_link import CanLink, slcan_frames
 from livecbct.drivers.force.readings import SATURATED, Reading, Sampler
 from livecbct.drivers.samples import ForceSample, Missing
 from livecbct.errors import DeviceError, InputError
@@ -244,3 +244,20 @@ def test_a_reply_is_whole_and_in_order_or_is_nothing(waiting, answers, expected)
 def test_bus_off_is_a_failure():
     with pytest.raises(DeviceError, match="bus is off"):
         list(CanLink(Scripted([frame_of(0x40, "", is_error_frame=True)], [])).receive(0))
+
+
+def test_an_answer_that_comes_after_its_time_is_not_taken_for_the_next():
+    bus = Scripted([], [])
+    polled = CanLink(bus).poll(0x200, b"", {0x200: 1}, lambda reply: reply, 1000)
+    assert "does not answer" in next(polled)[0].reason
+    bus.waiting, bus.answers = [frame_of(0x200, "09")], [FIRST]
+    assert next(polled) == [b"\1"] * 5
+
+
+def test_slcan_lines_that_are_not_whole_data_frames_are_passed_over():
+    lines = b"z\rt2012FF38\r\aT000002011aa1234\rt2012FF\rt20x1FF\r\xfft2011FF\rr2010\rt2000"
+    assert [(f.arbitration_id, f.is_extended_id, f.data.hex()) for f in slcan_frames(lines)] == [
+        (0x201, False, "ff38"),
+        (0x201, True, "aa"),
+        (0x200, False, ""),
+    ]
