@@ -11,7 +11,8 @@ from ...drivers.clocks import NS_PER_S
 from ...drivers.samples import Missing, PoseSample, VideoFrame
 from ...drivers.source import ForceSource, PoseSource
 from ...errors import InputError
-from ..step import Frame, Picture, ScreenReader
+from ..step import Frame, Picture
+from .setup import screen_reader
 
 # For the sample after the frame's time, without which the one before is held.
 _WAIT_S = 0.02
@@ -37,7 +38,7 @@ class Aligner:
 
     def restart(self, calibration: Calibration, volume_id: str | None) -> None:
         """For a new volume or calibration. A tare lasts as long as its force calibration."""
-        self._screen = ScreenReader([(preset.fan, preset.ruler) for preset in calibration.presets])
+        self._screen = screen_reader(calibration)
         if calibration.force != self.calibration.force:
             self._force_model, self._is_zeroed = calibration.force, True
         self._gap = "; ".join(calibration.gaps(volume_id))

@@ -181,7 +181,7 @@ class Daemon:
             self._calibration_problem = f"the earlier calibration stays in use: {error}"
         else:
             if calibration != self._calibration:
-                self.backend.change_calibration(calibration)  # If it fails, it is tried again.
+                self.backend.change_calibration(calibration)  # Tried again if the worker stalls.
             self._calibration, self._calibration_problem = calibration, ""
         self._calibration_stamp = stamp
 

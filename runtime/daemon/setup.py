@@ -16,7 +16,7 @@ from ...proto import State, Update
 from ..config import Config, ProbeSettings
 from ..inference.settings import InferenceSettings
 from ..registrar import Registrar
-from ..step import Step, StepSettings
+from ..step import ScreenReader, Step, StepSettings
 
 NO_SPACING = (
     "no pixel spacing is given: set pixel_spacing_mm in [probe], "
@@ -41,12 +41,17 @@ def calibration_of(config: Config, screen_size_px: tuple[int, int] | None = None
     calibration = stored.model_copy(update=stated)
     if not calibration.presets or (config.probe and not calibration.presets[0].probe_from_pixel):
         raise InputError(NO_SPACING)
+    screen_reader(calibration)  # Refuses presets that it could not tell apart.
     if config.force and not (calibration.force or config.calibration):
         raise InputError(
             "[force] needs the direction of pressing: set press_axis in [alignment], "
             "or run `livecbct calibrate force`"
         )
     return calibration
+
+
+def screen_reader(calibration: Calibration) -> ScreenReader:
+    return ScreenReader([(preset.fan, preset.ruler) for preset in calibration.presets])
 
 
 def fan_of(probe: ProbeSettings, screen_size_px: tuple[int, int]) -> Fan:

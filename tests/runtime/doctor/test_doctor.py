@@ -143,9 +143,14 @@ def test_a_half_calibrated_scanner_is_told_each_next_command(tmp_path):
     preset = Preset(screen_size_px=(640, 480), fan=Fan.whole(480, 640))
     save_calibration(Calibration(presets=(preset,)), tmp_path / "c.json")
     force = {"kind": "robotiq", "port": "port"}
-    config = config_of(tmp_path, probe=None, calibration=tmp_path / "c.json", force=force)
+    tables = {"probe": None, "force": force, "recording": {"folder": tmp_path}}
+    config = config_of(tmp_path, calibration=tmp_path / "c.json", **tables)
     told = trouble(calibration.check(config))
-    assert all(f"calibrate {link}`" in told for link in ("probe", "force", "force-lag"))
+    for command in "probe", "force", "force-lag", "screen --ruler":
+        assert f"calibrate {command}`" in told
+    two = preset, preset.model_copy(update={"name": "deep"})
+    save_calibration(Calibration(presets=two), tmp_path / "c.json")
+    assert "failure calibration: several depth presets" in trouble(calibration.check(config))
 
 
 def test_a_port_that_nobody_listens_on_is_no_daemon():
