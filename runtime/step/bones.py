@@ -17,6 +17,7 @@ _MAX_SEEN_SHARE = 0.75
 _MAX_SHARE_OF_SEEN = 0.15
 # A rib goes with the tissue around it. Tissue slides over a vertebra before that moves.
 _HEAVY_MM2 = 900
+_UNSEEN_MM = 12  # this far from any measurement, every bone is as slow to follow
 _SURFACE_MM2 = 250
 _HEAVY_SLACK_MM = 2.0
 _MAX_STRAIN_BESIDE = 0.5
@@ -59,7 +60,7 @@ def rigid_bones(field: Array, measured: Mask, fan: Mask, bone: Mask, cell_mm: fl
         opaque |= heavy and seen * cell_mm**2 < _SURFACE_MM2
         weight = 1 / (1 + distance - distance.min()) ** 2
         centre, shift, turn = _rigid_fit(_places(cells, side), guesses[cells], weight)
-        if opaque and heavy:
+        if opaque and (heavy or distance.min() * cell_mm > _UNSEEN_MM):
             slack = _HEAVY_SLACK_MM / cell_mm + _MAX_STRAIN_BESIDE * distance.min()
             follows = float(smoothstep(np.asarray(abs(shift) / slack - 1)))
             shift, turn = follows * shift, follows * turn

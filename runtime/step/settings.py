@@ -27,7 +27,7 @@ class StepSettings(Settings):
 
     fade_mm: float = Field(default=30, gt=0)
     """Where the field has faded to zero outside the fan. Large motion lengthens it."""
-    bone_hu: float = 300
+    bone_hu: float = 200
 
     frozen_after_s: float = Field(default=0.35, gt=0, le=5)
     detect_cine: bool = True
