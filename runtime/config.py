@@ -160,6 +160,9 @@ def load_config(path: Path) -> Config:
             f"the configuration file has version {document['version']}, and this livecbct "
             f"reads {VERSION}; upgrade livecbct"
         )
+    for table in document.values():  # Makers spell their names with capitals.
+        if isinstance(table, dict) and isinstance(table.get("kind"), str):
+            table["kind"] = table["kind"].lower()
     try:
         return _anchored(Config.model_validate(document), path.absolute().parent)
     except ValidationError as error:

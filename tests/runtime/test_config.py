@@ -35,6 +35,10 @@ def test_reads_a_file_however_an_editor_saved_it(tmp_path, encoding, newline):
     assert config.probe.pixel_spacing_mm == (0.1, 0.2)
 
 
+def test_a_kind_may_have_capitals(tmp_path):
+    assert loaded(tmp_path, LIVE.replace('"grpc"', '"gRPC"')).pose.kind == "grpc"
+
+
 def test_paths_start_at_the_file_wherever_the_command_runs(tmp_path, monkeypatch):
     (tmp_path / "etc").mkdir()
     (tmp_path / "etc/a.toml").write_text(
