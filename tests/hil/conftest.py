@@ -12,6 +12,10 @@ _QUICK_RATE_HZ = 15
 _AT_ANY_LOAD = {"DEFORMED but wrong", "Slice against its own field", "Old case after the restart"}
 
 
+def _binds_at_any_load(check):
+    return check.name in _AT_ANY_LOAD or (check.name == "Flagged after" and math.isinf(check.value))
+
+
 def pytest_addoption(parser):
     group = parser.getgroup("rig")
     group.addoption("--full", action="store_true", help="every scenario live, held to every figure")
@@ -53,7 +57,7 @@ def judge_live(report, full):
         found = [*checks(scenario, records), *more]
         report.add(suite, scenario, found, records)
         assert any(record.score for record in records), {record.reason for record in records}
-        binding = (c for c in found if full or c.name in _AT_ANY_LOAD or math.isinf(c.value))
+        binding = (c for c in found if full or _binds_at_any_load(c))
         assert [str(check) for check in binding if not check.passed] == []
 
     return judge

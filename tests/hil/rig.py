@@ -4,7 +4,7 @@ import pickle
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -17,9 +17,10 @@ from livecbct.drivers.emulators.operator import Operator
 from livecbct.drivers.emulators.player import Player, Wiring
 from livecbct.drivers.emulators.setup import write_setup
 from livecbct.drivers.phantom import PROBES, Phantom, abdomen, from_ct
-from livecbct.proto import Client, decode_update, encode_update, pb
+from livecbct.proto import Client, State, decode_update, encode_update, pb
 from livecbct.settings import Settings
 from support.ports import free_port
+from support.waiting import wait_until
 
 
 class Remote(Settings):
@@ -91,6 +92,11 @@ class Rig:
             "video": f"{wiring.video}, {wiring.rate_hz:g} Hz",
             "phantom": f"{'real CT' if self.settings.ct else 'procedural'}, {self.settings.probe}",
         }
+
+    def await_service(self):
+        """DEFORMED with force, however slow the machine."""
+        with closing(self.client.updates()) as updates:
+            wait_until(lambda: (u := next(updates)).state is State.DEFORMED and u.force_n)
 
     def run(self, scenario, at_fault=None):
         """A Record for each update. Judging waits for the end, so as not to slow the devices."""

@@ -13,7 +13,6 @@ import pytest
 from livecbct.drivers.phantom import SCENARIOS, Fault
 from livecbct.drivers.phantom.scenarios import RESUME_S
 from livecbct.drivers.phantom.verdict import Check
-from livecbct.proto import State
 
 from .crowd import crowd
 
@@ -31,6 +30,7 @@ def test_scenario(rig, judge_live, full, name):
     if not full and name not in QUICK:
         pytest.skip("runs live with --full")
     judge_live(SCENARIOS[name], rig.run(SCENARIOS[name]))
+    rig.await_service()
 
 
 def test_clients_that_stall_or_vanish_delay_nobody(rig, judge_live):
@@ -39,6 +39,7 @@ def test_clients_that_stall_or_vanish_delay_nobody(rig, judge_live):
         records = rig.run(
             scenario, lambda: (stalling.send_signal(signal.SIGSTOP), vanishing.kill())
         )
+        rig.await_service()
     judge_live(scenario, records)
 
 
@@ -54,8 +55,7 @@ def test_a_killed_daemon_is_flagged_and_comes_back_with_nothing_of_the_case(rig,
     rig.operator.open_case()
     rig.operator.take_keyframe(scenario)
     ready_s = time.monotonic()
-    with closing(rig.client.updates()) as updates:
-        next(update for update in updates if update.state is State.DEFORMED)
+    rig.await_service()
     more = [
         Check("Old case after the restart", leftovers, "at most", 0, "frames"),
         Check("Resumed after a new keyframe", time.monotonic() - ready_s, "at most", RESUME_S, "s"),
