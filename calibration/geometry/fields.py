@@ -80,5 +80,5 @@ def resize_field(field_px: Array, height: int, width: int) -> Array:
     old_height, old_width = field_px.shape[:2]
     if (old_height, old_width) == (height, width):
         return field_px
-    resized = cv2.resize(field_px, (width, height), interpolation=cv2.INTER_LINEAR)
-    return cv2.transform(resized, np.diag([width / old_width, height / old_height]))
+    scaled_px = cv2.transform(field_px, np.diag([width / old_width, height / old_height]))
+    return cv2.resize(scaled_px, (width, height), interpolation=cv2.INTER_LINEAR)
