@@ -1,7 +1,8 @@
 """Tells live ultrasound from a frozen screen or a cine loop, both of which get fresh timestamps.
 
 A capture card's noise differs from pixel to pixel. A scanner's own noise has the grain of its
-speckle, so even a still phantom changes in patches. Only change in patches counts as life.
+speckle, so even a still phantom changes in patches. That counts as life, and so does
+a change that motion explains, for speckle as fine as the pixels.
 """
 
 from collections import deque
@@ -25,6 +26,10 @@ _PATCHES = 1024
 _MIN_CHANGE_GREY2 = 0.1
 # Of the pixels' own variance, for capture noise that is not quite white.
 _NOISE_SHARE = 0.04
+# No capture card adds 14 grey levels of noise.
+_MAX_NOISE_GREY2 = 400
+# Shifts explain a tenth of noise, and a fifth once it has been through JPEG.
+_MIN_SHIFTED_SHARE = 0.35
 # A 20 Hz scanner repeats its picture for this long on a faster card.
 _REPEAT_S = 0.06
 _MAX_UNSEEN_MM = 1.0
@@ -79,10 +84,11 @@ class Liveness:
                 self._cine.add(self._last)
         else:
             still_s = (time_ns - self._last.time_ns) / 1e9
+            allowed_mm = _MAX_UNSEEN_MM * (1 if still_s > _REPEAT_S else 2)
             # While things move, the picture is wrong long before the time is up.
             self._frozen |= (
                 still_s >= self._settings.frozen_after_s
-                or (still_s > _REPEAT_S and travel_mm(self._last.pose, pose) > _MAX_UNSEEN_MM)
+                or travel_mm(self._last.pose, pose) > allowed_mm
                 or (still_s > 2 * _REPEAT_S and self._last.speed_mm_s * still_s > _MAX_UNSEEN_MM)
             )
         if self._frozen:
@@ -143,7 +149,22 @@ def _differ(patches: Array, others: Array) -> bool:
     change = patches.astype(np.float32) - others
     white = float(change.var())
     in_patches = float(change.mean(axis=0).var()) - white / _PATCH_PX**2
-    return in_patches > _MIN_CHANGE_GREY2 + _NOISE_SHARE * white
+    return (
+        in_patches > _MIN_CHANGE_GREY2 + _NOISE_SHARE * white
+        or white > _MAX_NOISE_GREY2
+        or _shifted_share(change, others + change / 2) > _MIN_SHIFTED_SHARE
+    )
+
+
+def _shifted_share(change: Array, grey: Array) -> float:
+    """How much of the change a small shift of each patch explains, along the better axis."""
+    square = np.reshape((change - change.mean(), grey), (2, _PATCH_PX, _PATCH_PX, -1))
+    shares = []
+    for steps, greys in (square, square.swapaxes(1, 2)):
+        between, slope = steps[1:] + steps[:-1], greys[1:] - greys[:-1]
+        along, steep = ((slope * other).sum(axis=(0, 1)) for other in (between, slope))
+        shares.append((along**2 / (steep + 0.25)).sum() / ((between**2).sum() + 4 * _PATCHES))
+    return float(max(shares))
 
 
 @lru_cache(maxsize=16)

@@ -57,6 +57,10 @@ class ZoomWatch:
             slow = time_ns - before_ns > _MAX_STEP_NS
             could_press = not self._changed and (slow or _could_press(pose_before, pose))
             least = _MIN_UNEXPLAINED_STRETCH if could_press else _MIN_ZOOM
+            if could_press and pose and pose_before:
+                # A probe that advances squeezes the tissue by itself.
+                depth_mm = np.linalg.norm(pose.corners_lps[:, 2] - pose.corners_lps[:, 0])
+                least += 2 * travel_mm(pose_before.corners_lps, pose.corners_lps) / float(depth_mm)
             # By the time the depth is restored, the tissue has moved on.
             compare = _shifted_ncc if self._changed else _ncc
             self._scale = self._scale * _jump(before[0], detail, lit, least, compare)

@@ -229,3 +229,23 @@ def test_states_do_not_flicker_at_a_threshold():
     scene = Scene().keyed()
     states = [scene.show(gap=gap).state for gap in (1.6, 1.4) * 4]
     assert set(states) == {State.RIGID_ONLY}
+
+
+@pytest.mark.parametrize("step_px", [0.1, 3])
+def test_moving_speckle_as_fine_as_the_pixels_is_not_capture_noise(step_px):
+    fine = np.random.default_rng(0).rayleigh(60, SHAPE).clip(0, 255).astype(np.uint8)
+    scene = Scene().keyed(image=fine)
+    for n in range(1, 9):
+        moved = cv2.warpAffine(fine, np.array([[1, 0, 0], [0, 1, n * step_px]], float), SHAPE[::-1])
+        assert scene.show(image=moved).state is State.DEFORMED
+
+
+def test_a_press_between_two_frames_is_no_change_of_depth():
+    scene = Scene().keyed()
+    assert scene.show(image=scene.image(zoom=(1, 1.3)), press=15).state is State.DEFORMED
+
+
+def test_a_repeated_picture_is_not_shown_once_the_probe_has_jumped():
+    scene = Scene()
+    scene.period_s, image = 1 / 30, scene.image()
+    assert_refused(scene.keyed(image=image).show(image=image, press=3), State.FROZEN, "frozen")
