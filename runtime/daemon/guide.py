@@ -45,7 +45,7 @@ class Guide:
         update = replace(
             self.standing,
             force_n=result.force_n,
-            warnings=tuple(filter(None, (frame.force_fault, frame.pose_fault))),
+            warnings=tuple(filter(None, (frame.force_fault, frame.pose_fault, _blind(result)))),
             ultrasound=result.ultrasound,
             lps_from_ultrasound=result.lps_from_ultrasound,
         )
@@ -65,6 +65,13 @@ class Guide:
             targets=_followed(update.targets, result),
         )
         return Outcome(update, result)
+
+
+def _blind(result: Result) -> str:
+    """With no sensor at all this would be said for ever, so it waits for a force."""
+    if result.keyframe_id and result.keyframe_force_n is None and result.force_n is not None:
+        return "keyframe: taken with no force reading, so it may hide a dent; take another"
+    return ""
 
 
 def _followed(targets: tuple[Target, ...], result: Result) -> tuple[Target, ...]:
