@@ -56,8 +56,8 @@ def rigid_bones(field: Array, measured: Mask, fan: Mask, bone: Mask, cell_mm: fl
             continue
         opaque = seen <= _MAX_SEEN_SHARE * np.count_nonzero(fan.ravel()[cells])
         heavy = width * height * cell_mm**2 > _HEAVY_MM2
-        # The fan may only graze a vertebra, and see nothing of it but its surface.
-        opaque |= heavy and seen * cell_mm**2 < _SURFACE_MM2
+        # The fan may only graze a vertebra, or end in it, where its shadow can pass for a match.
+        opaque |= heavy and seen < max(_SURFACE_MM2 / cell_mm**2, len(cells) / 2)
         weight = 1 / (1 + distance - distance.min()) ** 2
         centre, shift, turn = _rigid_fit(_places(cells, side), guesses[cells], weight)
         if opaque and (heavy or distance.min() * cell_mm > _UNSEEN_MM):
