@@ -62,7 +62,8 @@ class ForceLaw(nn.Module):
     def term(self, forces_n: Tensor) -> Tensor:
         """The force term, (N, 1, 1, 1). A pull counts as no force."""
         if self.physics.law == "direct":
-            return torch.ones_like(forces_n[:, :1, None, None])
+            # Spelt so that an exported graph keeps its force input, as the contract demands.
+            return 1 + 0 * forces_n[:, :1, None, None]
         moving_n, target_n = forces_n.clamp_min(0)[..., None, None].split(1, dim=1)
         change: Tensor = target_n - moving_n
         if self.physics.force_term.startswith("normalised"):

@@ -6,7 +6,9 @@ import pytest
 import torch
 
 from livecbct.calibration.geometry import fields
+from livecbct.export.exporter import export_model
 from livecbct.export.networks import compact_grids as grids
+from livecbct.export.networks.checkpoints import Checkpoint
 from livecbct.export.networks.compact_padreg import CompactPADReg
 from livecbct.export.networks.compact_prior import ElasticPrior
 from livecbct.export.networks.compact_uscorunet import CompactUSCorUNet
@@ -75,3 +77,10 @@ def test_every_ablation_is_still_at_equal_forces_unless_it_ignores_them(name, va
 def test_force_terms_follow_the_paper(term, expected):
     values = ForceLaw(Physics(force_term=term)).term(torch.tensor([[2.0, 6], [6, 2]]))
     assert values.ravel().tolist() == pytest.approx([expected, -expected])
+
+
+def test_the_control_without_force_exports_as_any_padreg(tmp_path):
+    physics = Physics(fusion="none", law="direct")
+    checkpoint = Checkpoint("padreg", "compact", CompactPADReg(physics), physics)
+    model, _ = export_model(checkpoint, tmp_path / "control.onnx", (128, 128))
+    assert "forces_n" in model.graph.inputs
