@@ -54,6 +54,8 @@ class Signals:
             )[1]
             slots.append(_Slot(position, signal.name, scales[position], *_limits(signal)))
         self._count = len(named)
+        # Messages queued together leave in the order of their ids, so the lowest opens a sample.
+        self._opening = self._messages[min(self._messages)][0]
         self._max_spread_s = 1.5 / settings.rate_hz + BATCH_S
         self._values: dict[int, tuple[float, bool]] = {}
         self._started_s = 0.0
@@ -76,6 +78,8 @@ class Signals:
             except DecodeError:
                 found.append(Missing(f"{message.name} does not match the DBC file"))
                 continue
+            if message is self._opening:
+                self._values.clear()
             if not self._values:
                 self._started_s = arrival_s
             for position, name, scale, low, high in slots:

@@ -199,6 +199,12 @@ def test_dbc_worked_frames(signals):
     assert decode([force], 0) == decode([torque], 0.1) == []
 
 
+def test_a_lost_dbc_frame_does_not_pair_the_halves_of_different_samples(signals):
+    force = frame_of(0x181, "18FC000000000000")
+    old, new = (frame_of(0x281, f"00{counts:02X}00000000") for counts in (1, 2))
+    assert signals()([old, force, new], 0) == [(pytest.approx((-10, 0, 0, 0.002, 0, 0)), "")]
+
+
 def test_a_dbc_file_that_does_not_fit_is_refused(signals, tmp_path):
     with pytest.raises(InputError, match=r"0 signals named Fq; choose: Force\.Fx"):
         signals(force_signals=["Fq"])
