@@ -112,7 +112,9 @@ def test_an_update_over_4_mib_reaches_a_default_client(daemon):
     daemon.update = picture(1536)
     assert encode_update(daemon.update).ByteSize() > 4 << 20
     with Client(daemon.address) as client:
-        assert first(client.updates(), State.DEFORMED).slice_hu.shape == (1536, 1536)
+        # The small picture that the stand-in starts with may still be the newest at first.
+        shapes = (u.slice_hu.shape for u in client.updates() if u.state is State.DEFORMED)
+        assert next(shape for shape in shapes if shape != (128, 128)) == (1536, 1536)
 
 
 def test_points_map_both_ways(client):

@@ -1,3 +1,4 @@
+import locale
 import shutil
 import zipfile
 
@@ -125,6 +126,15 @@ def test_compression_by_another_library(folder, tmp_path, compressor, signed):
     assert_same(read_volume(folder), TRUE)
 
 
+@pytest.fixture
+def kept_locale():
+    """SimpleITK's DICOM writer leaves the process in the C locale, which makes text ASCII."""
+    before = locale.setlocale(locale.LC_ALL)
+    yield
+    locale.setlocale(locale.LC_ALL, before)
+
+
+@pytest.mark.usefixtures("kept_locale")
 def test_a_series_and_a_multi_frame_file_written_by_simpleitk(folder):
     folder.mkdir()
     write_volume(TRUE, folder.with_suffix(".mha"))
