@@ -40,7 +40,7 @@ class Mesh:
         values = young_mpa[..., None, None] * self._unit_stiffness[:, None]
         kept = self._free[row] & self._free[column]
         matrix = sparse.csc_matrix((values[kept], (row[kept], column[kept])), (size, size))
-        matrix += sparse.diags(1.0 - self._free)
+        matrix = matrix + sparse.diags(1.0 - self._free)
         # Not a banded Cholesky: its BLAS threads take a minute on a busy machine.
         factor = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0)
 

@@ -46,6 +46,6 @@ class Band(nn.Module):
         pads = ((2, 0, 1, 1), (0, 2, 1, 1), (1, 1, 2, 0), (1, 1, 0, 2))
         right, left, below, above = (functional.pad(self.filters, pad) for pad in pads)
         slopes = torch.cat((right - left, below - above)) / (2 * self.shrink)
-        x, y = self._apply_filters(mean, slopes, 2 * FILTERS, self.size + 2).split(FILTERS, 1)
+        x, y = self._apply_filters(mean, slopes, 2 * FILTERS, self.size + 2).chunk(2, 1)
         error = self._apply_filters(difference, self.filters, FILTERS, self.size)
         return self._cells(x * x, y * y, x * y), self._cells(error * x, error * y, error * error)

@@ -36,9 +36,9 @@ class Trunk(nn.Module):
         self.layers = nn.ModuleList(convolution(width, width, gap=gap) for gap in gaps)
         self.head = convolution(width, outputs, 1)
         with torch.no_grad():
-            self.head.weight *= 0.05
+            self.head.weight.mul_(0.05)
             for weight in self.layers.parameters():
-                weight *= 0.5
+                weight.mul_(0.5)
 
     def forward(self, evidence: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         merged = torch.cat(list(evidence), 1).contiguous(memory_format=torch.channels_last)

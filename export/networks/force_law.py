@@ -64,7 +64,7 @@ class ForceLaw(nn.Module):
         if self.physics.law == "direct":
             # Spelt so that an exported graph keeps its force input, as the contract demands.
             return 1 + 0 * forces_n[:, :1, None, None]
-        moving_n, target_n = forces_n.clamp_min(0)[..., None, None].split(1, dim=1)
+        moving_n, target_n = forces_n.clamp_min(0)[..., None, None].chunk(2, dim=1)
         change: Tensor = target_n - moving_n
         if self.physics.force_term.startswith("normalised"):
             change = change / (target_n + moving_n).clamp_min(_LEAST_TOTAL_N)

@@ -67,8 +67,8 @@ def train(
     from .recipe import PAPER, Recipe
     from .session import Inputs, Machine, train_network
 
-    chosen = {"kind": network.value, "form": form.value, "regime": regime.value, "seed": seed}
-    chosen |= {"steps": steps, "learning_rate": learning_rate}
+    chosen: dict[str, Any] = {"kind": network.value, "form": form.value, "regime": regime.value}
+    chosen |= {"seed": seed, "steps": steps, "learning_rate": learning_rate}
     defaults = Recipe.model_validate(
         {"kind": network.value} | (PAPER if paper else {})
     ).model_dump()

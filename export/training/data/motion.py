@@ -28,7 +28,9 @@ _FURTHEST = 0.3
 
 def _compliance(rng: Rng) -> Array:
     """Layers, stiff lumps, veins that collapse and a bony floor, on a patchy background."""
-    log = rng.uniform(0, 0.6) * clouds(rng, rng.integers(1, 6), rng.integers(2, 14), CELLS)
+    log = rng.uniform(0, 0.6) * clouds(
+        rng, int(rng.integers(1, 6)), int(rng.integers(2, 14)), CELLS
+    )
     for _ in range(rng.integers(0, 4)):
         log += rng.normal(0, 0.4) * step(below_interface(rng, CELLS) / rng.uniform(0.015, 0.06))
     for _ in range(rng.poisson(0.6)):

@@ -48,7 +48,7 @@ def _pressing_n(path: Path, frame_numbers: list[int]) -> Array:
         raise InputError(
             f"{path.name} has {len(forces_n)} rows, but frame {frame_numbers[-1]} is listed"
         )
-    return np.array(forces_n)[np.array(frame_numbers) - 1]
+    return np.array([forces_n[number - 1] for number in frame_numbers])
 
 
 def read_musv(folder: Path, split: Split) -> Iterator[Clip]:

@@ -31,7 +31,9 @@ def _echo_db(index: int) -> Array:
     """Layers with bright fascia, fibres, and cysts and lumps with walls."""
     rng = np.random.default_rng(index)
     echo_db = rng.uniform(0, 4) * clouds(rng, 5, 7, SIZE)
-    echo_db += rng.uniform(0, 4) * clouds(rng, rng.integers(10, 50), rng.integers(30, 90), SIZE)
+    echo_db += rng.uniform(0, 4) * clouds(
+        rng, int(rng.integers(10, 50)), int(rng.integers(30, 90)), SIZE
+    )
     for _ in range(rng.integers(0, 7)):
         below_px = SIZE * below_interface(rng, SIZE)
         patchy = 1 + 0.4 * clouds(rng, 12, 3, SIZE)
