@@ -19,9 +19,13 @@ def serve(config: Annotated[Path, typer.Argument(help="The TOML configuration fi
         signal.signal(number, lambda *_: stopping.set())
     _set_up_logging()
 
+    import cv2
+
     from .config import load_config
     from .daemon.daemon import Daemon
 
+    # On pictures this small, OpenCV's pool gains little and spins for a fifth of a core.
+    cv2.setNumThreads(1)
     with Daemon(load_config(config)) as daemon:
         print(f"listening on {daemon.address}", flush=True)
         stopping.wait()

@@ -1,8 +1,8 @@
-"""A whole frame, stage by stage, with no threads or sockets between the stages."""
+"""A whole frame, stage by stage, with no queues or sockets between the stages."""
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import fields
 from itertools import count
 
@@ -42,9 +42,11 @@ def _as_yuyv(grey: Array) -> Array:
 
 def _frames(
     scene: Scene, take: Take, networks: Networks, settings: StepSettings
-) -> Iterator[tuple[_Laps, Result, int]]:
+) -> Generator[tuple[_Laps, Result, int], None, None]:
     """Each frame of the cycle: its times, its result, and the size of its message."""
     reader, step = ScreenReader([(scene.fan, scene.ruler)]), networks.step(settings, scene.volume)
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)  # As `livecbct serve` does.
     try:
         for index in count(-1):
             screen, force_n, lps_from_probe = take[index]
@@ -65,6 +67,7 @@ def _frames(
             if index >= len(take.ramp):
                 yield lap, result, size
     finally:
+        cv2.setNumThreads(threads)
         step.set_volume(None)
 
 
@@ -83,6 +86,7 @@ def time_frames(
             sizes.append(size)
             states["deformed"] += result.state is State.DEFORMED
             states["padreg"] += result.stiffness_grid is not None
+        source.close()
         totals_ms = [sum(lap.stages_ms.values()) for lap in laps]
         means_ms[name] = float(np.mean(totals_ms))
         # A refused frame skips work, so the times count only if nearly all are DEFORMED.

@@ -1,6 +1,9 @@
 """The deployed networks through `Registrar`, beside DIS."""
 
+from collections.abc import Iterable
+from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,16 +12,21 @@ from ...arrays import Array
 from ...runtime.daemon.setup import Networks
 from ...runtime.inference.contract import Model, feed
 from ...runtime.inference.selftest import FORCES_N, TOLERANCE_PX, known_press
+from ...runtime.inference.settings import InferenceSettings
+from ...runtime.registrar import Registrar
 from ..evaluation.peers import dis
 from .figures import Figure, median_ms
 
 
-def time_networks(networks: Networks, seconds: float) -> list[Figure]:
+def time_networks(
+    names: Iterable[str | Path], inference: InferenceSettings, seconds: float
+) -> list[Figure]:
     figures = []
-    for registrar in networks.registrars:
-        job = partial(registrar.register, *known_press(*registrar.size)[:2], FORCES_N)
-        label = f"{registrar.kind}, {registrar.backend}"
-        figures.append(Figure(f"{registrar.kind}_ms", label, median_ms(job, seconds), "ms"))
+    for name in names:
+        with closing(Registrar(name, inference)) as registrar:
+            job = partial(registrar.register, *known_press(*registrar.size)[:2], FORCES_N)
+            label = f"{registrar.kind}, {registrar.backend}"
+            figures.append(Figure(f"{registrar.kind}_ms", label, median_ms(job, seconds), "ms"))
     dis_ms = median_ms(partial(dis, *known_press(256, 256)[:2]), seconds)
     return [*figures, Figure("dis_ms", "OpenCV DIS, medium", dis_ms, "ms")]
 

@@ -62,7 +62,7 @@ class Suite:
         if "reslice" in parts:
             yield "Reslicing", time_reslice(self._scene.volume, config.inference, call_s)
         if "networks" in parts:
-            figures = time_networks(self.networks, call_s)
+            figures = time_networks(self._names, config.inference, call_s)
             if config.inference.uses_tensorrt:
                 figures += compare_engines(self.networks, self._models, self._pressed_pair())
             yield "One field", figures

@@ -14,7 +14,7 @@ from ...drivers.pose import FixedPoseSettings
 from ...errors import InputError
 from ...proto import State, Update
 from ..config import Config, ProbeSettings
-from ..inference.settings import InferenceSettings
+from ..inference.settings import InferenceSettings, default_threads
 from ..registrar import Registrar
 from ..step import ScreenReader, Step, StepSettings
 
@@ -129,9 +129,12 @@ class Networks:
 
     @classmethod
     def load(cls, config: Config, has_force: bool) -> "Networks":
+        # The step keeps two threads busy. More would spin on the cores that those need.
+        threads = config.inference.threads or default_threads(share=2)
+        inference = config.inference.model_copy(update={"threads": threads})
         registrars = []
         for kind in ("uscorunet", "padreg") if has_force else ("uscorunet",):
-            registrars.append(Registrar(getattr(config.models, kind) or kind, config.inference))
+            registrars.append(Registrar(getattr(config.models, kind) or kind, inference))
             if registrars[-1].kind != kind:
                 raise InputError(f"[models] {kind} names a {registrars[-1].kind} model")
         return cls(registrars, config.inference)

@@ -1,6 +1,5 @@
 """The onnxruntime backend."""
 
-import os
 import tempfile
 from pathlib import Path
 
@@ -9,13 +8,7 @@ import onnxruntime
 from ...arrays import Array
 from ...errors import InputError
 from .graph import Arrays, Graph
-
-# The graphs are small: more threads than this wait on each other.
-MAX_DEFAULT_THREADS = 4
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+from .settings import default_threads
 
 
 def open_session(
@@ -46,7 +39,7 @@ class CpuRunner:
 
     def __init__(self, graph: Graph, threads: int | None, resident: Arrays) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads or min(usable_cores(), MAX_DEFAULT_THREADS)
+        options.intra_op_num_threads = threads or default_threads()
         # By default workers spin long after a run, taking a core from the next graph and gRPC.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self._session = open_session(graph.content, options)

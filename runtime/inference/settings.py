@@ -1,5 +1,6 @@
 """Where and how graphs run."""
 
+import os
 from pathlib import Path
 from typing import Literal
 
@@ -11,6 +12,17 @@ Backend = Literal["auto", "onnxruntime", "tensorrt"]
 Precision = Literal["fp16", "fp32"]
 
 JETSON_MARK = Path("/etc/nv_tegra_release")
+# The graphs are small: more threads than this wait on each other.
+_MAX_DEFAULT_THREADS = 4
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def default_threads(share: int = 1) -> int:
+    """For one of `share` graphs that run at once."""
+    return min(max(usable_cores() // share, 1), _MAX_DEFAULT_THREADS)
 
 
 class InferenceSettings(Settings):

@@ -1,5 +1,6 @@
 """Follows the tissue through a case: picks the keyframe, tracks against it, and grows the bank."""
 
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 
 import cv2
@@ -10,14 +11,15 @@ from ...calibration.geometry.fields import compose, warp
 from ...errors import InputError
 from ...proto.update import State
 from ..registrar import Registrar
+from .ahead import ahead
 from .contact import NO_ECHO, has_faded
 from .keyframes import MAX_KEYFRAMES, Bank, Choice, Keyframe
-from .press import PressModel
+from .press import Press, PressModel
 from .saved import Saved, packed, packed_placed, scalar, unpacked_placed
 from .settings import StepSettings
 from .states import Refusal
 from .sweep import chained, should_chain
-from .tracker import REVERSE_EVERY, Planes, Track, Tracker
+from .tracker import Planes, Track, Tracker
 from .view import Placed, travel_mm
 
 _PATIENT_MOVED_NS = 2_000_000_000
@@ -63,7 +65,6 @@ class Follower:
         self._last: Motion | None = None
         self._earlier: tuple[Array, int] | None = None
         self._lost_since_ns: int | None = None
-        self._frames = 0
         self.speed_mm_s = 0.0
 
     def move(self, corrected_from_lps: Array) -> None:
@@ -83,7 +84,7 @@ class Follower:
         for key in self.keyframes:
             saved |= packed_placed(f"keyframe{key.id}", key.placed)
             saved |= packed(f"keyframe{key.id}", offset_cells=key.offset_cells, known=key.known)
-        self._last, self._earlier, self._frames, self.speed_mm_s = None, None, 0, 0.0
+        self._last, self._earlier, self.speed_mm_s = None, None, 0.0
         return saved
 
     def load(self, saved: Saved) -> None:
@@ -128,6 +129,7 @@ class Follower:
                 "go back, or take a keyframe here",
             )
         planes = Planes(keyframe.placed, now)
+        press = self._press_ahead(planes)
         track = self._tracker.track(planes)
         if track.failure:
             raise self._lost(track, keyframe.placed, now, time_ns)
@@ -147,7 +149,7 @@ class Follower:
         self._chain(choice, track, now, tissue_cells)
         if self._settings.probe_correction == "gaussian":
             tissue_cells = self._by_profile(planes, tissue_cells)
-        compliance = self._compliance(planes, track)
+        compliance = self._compliance(planes, track, press)
         unforced = self._is_unforced(planes, tissue_cells, track.measured)
         motion = Motion(keyframe, tissue_cells, track.measured, track.share, compliance, unforced)
         self._remember(motion, now, time_ns)
@@ -190,17 +192,18 @@ class Follower:
         corrected[..., 1] += planes.travel_cells * (1 - profile)
         return corrected
 
-    def _compliance(self, planes: Planes, track: Track) -> Array | None:
-        """Renewed between two reverse checks, so that no frame runs three networks."""
-        if not self._press.applies(planes.key, planes.now):
+    def _press_ahead(self, planes: Planes) -> Future[Press] | None:
+        if not self._tracker.has_time_to_spare or not self._press.applies(planes.key, planes.now):
             return None
-        last = self._last.compliance if self._last else None
-        if self._frames % REVERSE_EVERY != REVERSE_EVERY // 2:
-            return last
-        slid_cells = planes.pressed(kept_at_depth=1)
-        return self._press.compliance(
-            planes.key, planes.now, slid_cells, track.field_cells, track.measured
-        )
+        return ahead(self._press.register, planes.key, planes.now, planes.pressed(kept_at_depth=1))
+
+    def _compliance(
+        self, planes: Planes, track: Track, press: Future[Press] | None
+    ) -> Array | None:
+        if press:
+            return press.result().compliance(track.field_cells, track.measured)
+        applies = self._press.applies(planes.key, planes.now)
+        return self._last.compliance if self._last and applies else None
 
     def _is_unforced(self, planes: Planes, tissue_cells: Array, measured: Mask) -> bool:
         key_n, now_n = planes.key.force_n, planes.now.force_n
@@ -213,7 +216,6 @@ class Follower:
 
     def _remember(self, motion: Motion, now: Placed, time_ns: int) -> None:
         self._last = motion
-        self._frames += 1
         earlier_cells, earlier_ns = self._earlier = self._earlier or (motion.tissue_cells, time_ns)
         if time_ns - earlier_ns >= _SPEED_SPAN_NS:
             change_mm = now.high_mm(motion.tissue_cells - earlier_cells, motion.measured)

@@ -13,12 +13,16 @@ from .grids import CELL_PX
 
 OUTSIDE_HU = -1024
 # Rows are sampled in bands whose intermediate arrays stay in the cache.
-_BAND_PIXELS = 32768
+_BAND_PIXELS = 65536
+_INNER = slice(CELL_PX, -CELL_PX)
 
 
 class Reslicer(Protocol):
     def sample(self, index_from_pixel: Array, field_px: Array) -> tuple[Array, Mask]:
         """The int16 slice under a field on its cells, and where it is inside the volume."""
+
+    def forget(self) -> None:
+        """Drop what is kept from earlier slices, on which the last digit of the next depends."""
 
     def close(self) -> None: ...
 
@@ -72,7 +76,7 @@ def to_slice(hu: Array, inside: Mask) -> Array:
     return slice_hu
 
 
-class _Numpy:
+class Numpy:
     floor, clip = np.floor, staticmethod(np.clip)
 
     @staticmethod
@@ -100,36 +104,48 @@ class DirectReslicer:
         self._voxels, self._shape = volume.hu.ravel(), volume.hu.shape
 
     def sample(self, index_from_pixel: Array, field_px: Array) -> tuple[Array, Mask]:
-        def interpolate(index: list[Array], at_edge: bool) -> Array:
-            held = clamp(_Numpy, self._shape, index) if at_edge else index
-            return np.asarray(trilinear(_Numpy, self._voxels, self._shape, held))
-
         nodes = index_nodes(index_from_pixel, field_px)
-        return in_bands(nodes, np.array(self._shape[::-1]), interpolate)
+        return in_bands(nodes, np.array(self._shape[::-1]), self.interpolate)
+
+    def interpolate(self, index: list[Array], at_edge: bool) -> Array:
+        held = clamp(Numpy, self._shape, index) if at_edge else index
+        return np.asarray(trilinear(Numpy, self._voxels, self._shape, held))
 
 
 def in_bands(
-    nodes: Array, sizes: Array, interpolate: Callable[[list[Array], bool], Array]
+    nodes: Array,
+    sizes: Array,
+    interpolate: Callable[[list[Array], bool], Array],
+    known: tuple[tuple[Array, Mask], Mask] | None = None,
 ) -> tuple[Array, Mask]:
-    """Build a slice from bands of rows. `interpolate` is told if a band meets the volume's edge."""
+    """Build a slice from bands of rows. `known` is an earlier one, and the cells that differ.
+
+    `interpolate` is told if a band meets the volume's edge, and may overwrite the indices.
+    """
     cells = nodes.shape[1] - 2
     size = cells * CELL_PX
-    slice_hu = np.full((size, size), OUTSIDE_HU, np.int16)
-    inside = np.zeros((size, size), np.bool_)
+    slice_hu, inside = np.empty((size, size), np.int16), np.empty((size, size), np.bool_)
+    wanted = np.ones((cells, cells), np.uint8)
+    if known:
+        (slice_hu[:], inside[:]), moved = known
+        wanted = cv2.dilate(moved.view(np.uint8), np.ones((3, 3), np.uint8))
     height = max(_BAND_PIXELS // (size * CELL_PX), 1)
-    row_lowest, row_highest = nodes.min(axis=2), nodes.max(axis=2)
-    for top in range(0, cells, height):
-        band, rows = slice(top, top + height + 2), slice(top * CELL_PX, (top + height) * CELL_PX)
-        lowest, highest = row_lowest[:, band].min(axis=1), row_highest[:, band].max(axis=1)
-        if (highest < -0.5).any() or (lowest > sizes - 0.5).any():
+    for band_top in range(0, cells, height):
+        left, top, width, depth = cv2.boundingRect(wanted[band_top : band_top + height])
+        if not width:
             continue
-        index = [_in_pixels(axis) for axis in nodes[:, band]]
-        at_edge = not ((lowest > 0.01).all() and (highest < sizes - 1.01).all())
-        inside[rows] = is_inside(sizes[::-1].tolist(), index) if at_edge else True
-        slice_hu[rows] = to_slice(interpolate(index, at_edge), inside[rows])
+        top += band_top
+        band = np.ascontiguousarray(nodes[:, top : top + depth + 2, left : left + width + 2])
+        box = np.s_[
+            top * CELL_PX : (top + depth) * CELL_PX, left * CELL_PX : (left + width) * CELL_PX
+        ]
+        lowest, highest = band.min(axis=(1, 2)), band.max(axis=(1, 2))
+        if highest.min() < -0.5 or (lowest - sizes).max() > -0.5:
+            slice_hu[box], inside[box] = OUTSIDE_HU, False
+            continue
+        # The spare cell on either side goes last, as arithmetic on whole rows is faster.
+        index = [cv2.resize(axis, None, fx=CELL_PX, fy=CELL_PX)[_INNER] for axis in band]
+        at_edge = not (lowest.min() > 0.01 and (highest - sizes).max() < -1.01)
+        inside[box] = is_inside(sizes[::-1].tolist(), index)[:, _INNER] if at_edge else True
+        slice_hu[box] = to_slice(interpolate(index, at_edge)[:, _INNER], inside[box])
     return slice_hu, inside
-
-
-def _in_pixels(nodes: Array) -> Array:
-    pixels = cv2.resize(nodes, None, fx=CELL_PX, fy=CELL_PX)
-    return np.ascontiguousarray(pixels[CELL_PX:-CELL_PX, CELL_PX:-CELL_PX])

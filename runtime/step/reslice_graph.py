@@ -132,6 +132,9 @@ class GraphReslicer:
     def sample(self, index_from_pixel: Array, field_px: Array) -> tuple[Array, Mask]:
         return _run(self._runner, index_from_pixel, field_px)
 
+    def forget(self) -> None:
+        """It keeps nothing."""
+
     def close(self) -> None:
         self._runner.close()
 

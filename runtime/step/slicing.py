@@ -88,6 +88,9 @@ class Slicer:
         support = inside.view(np.uint8) + (inside & deformation.measured).view(np.uint8)
         return Slice(deformation.lps_from_pixel, hu, support)
 
+    def forget(self) -> None:
+        self._reslicer.forget()
+
     def close(self) -> None:
         self._reslicer.close()
 

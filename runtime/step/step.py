@@ -1,6 +1,7 @@
 """One frame, top to bottom: check the inputs, track, check the result, reslice and warp."""
 
 from collections.abc import Callable
+from concurrent.futures import wait
 from dataclasses import replace
 
 import cv2
@@ -12,6 +13,7 @@ from ...errors import InputError
 from ...proto.update import State
 from ..inference.settings import InferenceSettings
 from ..registrar import Registrar
+from .ahead import ahead
 from .follower import Follower, Motion
 from .frame import Frame
 from .inputs import Checked, InputChecks
@@ -79,6 +81,8 @@ class Step:
 
         The pictures that a cine loop is compared with are too many to save.
         """
+        if self._slicer is not None:
+            self._slicer.forget()
         return {**self._follower.save(), **self._inputs.save(), **self._debounce.save()}
 
     def load(self, saved: Saved) -> None:
@@ -138,13 +142,20 @@ class Step:
             return replace(
                 result, reason=checked.refusal.reason if checked.refusal else _NO_KEYFRAME
             )
-        motion, refusal = self._follow(checked, frame.time_ns)
-        lap("track")
+        slicing = None
+        if checked.placed and (checked.refusal is None or _shows_slice(checked.refusal)):
+            slicing = ahead(self._slicer.rigid, checked.placed)
+        try:
+            motion, refusal = self._follow(checked, frame.time_ns)
+            lap("track")
+        finally:
+            # Whatever happens, the slicer must be at rest before the next command or frame.
+            wait([slicing] if slicing else [])
 
         rigid = deformation = None
         try:
-            if checked.placed and (refusal is None or _shows_slice(refusal)):
-                rigid = self._slicer.rigid(checked.placed)
+            if slicing and (refusal is None or _shows_slice(refusal)):
+                rigid = slicing.result()
                 lap("reslice")
             if checked.placed and rigid and motion:
                 deformation = self._slicer.deformation(

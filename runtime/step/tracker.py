@@ -20,6 +20,7 @@ from ...calibration.geometry.fields import (
     round_trip_residual_px,
 )
 from ..registrar import Registrar
+from .ahead import ahead
 from .grids import CELL_PX, blurred, flat, moved, resized, smoothstep, trend
 from .match import Match, Pair, match
 from .press import PressModel
@@ -44,7 +45,7 @@ _MAX_PASSES = 3
 _EDGE_SHARE = 0.125
 _EDGE_CELLS = 2.0
 _SURE_MATCH = 0.5
-REVERSE_EVERY = 6
+_REVERSE_EVERY = 6
 _RETRY_EVERY = 12
 _RETRY_SHARE = 0.6
 
@@ -107,6 +108,11 @@ class Tracker:
         self._travel_cells = 0.0
         self._frames = 0
 
+    @property
+    def has_time_to_spare(self) -> bool:
+        """True midway between two reverse checks, so that no frame runs three networks."""
+        return bool(self._share) and self._frames % _REVERSE_EVERY == _REVERSE_EVERY // 2
+
     def save(self) -> dict[str, Array]:
         return packed(
             "tracker",
@@ -138,7 +144,7 @@ class Tracker:
     def _search(self, planes: Planes) -> tuple[Track, Mask]:
         """Go on from the last field. Start afresh too if that loses much, and now and then."""
         first, *others = self._guesses(planes)
-        due = self._frames % REVERSE_EVERY == 0
+        due = self._frames % _REVERSE_EVERY == 0
         best = self._refine(planes, first(), None if due else self._consistent, _MAX_PASSES)
         if not self._has_lost(best[0]):
             turn, phase = divmod(self._frames + 1, _RETRY_EVERY)
@@ -175,9 +181,8 @@ class Tracker:
 
     def _by_force(self, planes: Planes) -> Array:
         slid_cells = planes.pressed(kept_at_depth=1)
-        pressed_px = self._press.register(planes.key, planes.now, slid_cells).field_px
-        pressed_cells = resized(pressed_px, slid_cells.shape) / CELL_PX
-        return compose(slid_cells, blurred(pressed_cells, 1.5))
+        press = self._press.register(planes.key, planes.now, slid_cells)
+        return compose(slid_cells, blurred(press.pressed_cells, 1.5))
 
     def _refine(
         self, planes: Planes, guess_cells: Array, consistent: Mask | None, passes: int
@@ -186,6 +191,8 @@ class Tracker:
         for remaining in reversed(range(passes)):
             guess_cells = _smoothed(guess_cells, 1.0)
             pair = Pair.warped(key, now, guess_cells)
+            if consistent is None:
+                back = ahead(self._register, pair.now, pair.key, now.cells)
             rest_cells = self._register(pair.key, pair.now, now.cells)
             field_cells = compose(guess_cells, rest_cells)
             scores = match(Pair.warped(key, now, field_cells), now.shadow_cells)
@@ -196,8 +203,7 @@ class Tracker:
                 break
             guess_cells = _continued(planes, field_cells, matched, scores)
         if consistent is None:
-            back_cells = self._register(pair.now, pair.key, now.cells)
-            residual_cells = blurred(round_trip_residual_px(rest_cells, back_cells), 1.0)
+            residual_cells = blurred(round_trip_residual_px(rest_cells, back.result()), 1.0)
             consistent = residual_cells < _MAX_ROUND_TRIP_PX / CELL_PX
         min_share = np.clip(self._usual_share / 2, _MIN_THINNED_SHARE, _MIN_SHARE)
         return judge(planes, field_cells, scores, consistent, min_share), consistent

@@ -28,8 +28,8 @@ class View:
         image = picture.ultrasound
         if max(image.shape[0] / shape[0], image.shape[1] / shape[1]) > 1.5:
             # Whole factors average several times faster than OpenCV's general area method.
-            factor = 4 if max(image.shape) > 4.5 * max(shape) else 2
-            image = resized(cv2.resize(image, (factor * shape[1], factor * shape[0])), shape)
+            box = [2 * (image.shape[axis] // (4 * shape[axis])) + 1 for axis in (1, 0)]
+            image = resized(cv2.resize(cv2.blur(image, box), (2 * shape[1], 2 * shape[0])), shape)
         return cls(cv2.resize(image, shape[::-1]), picture.fan)
 
     @property

@@ -62,6 +62,24 @@ def test_every_reslicer_equals_simpleitk_within_one_hu(open_reslicer, seed, dept
         assert np.array_equal(inside[decided], expected[decided] != OUTSIDE_HU)
 
 
+@given(seed=st.integers(0, 10_000), step=st.sampled_from([0.1, 0.5, 2]))
+def test_voxels_kept_from_earlier_planes_give_the_same_slices(seed, step):
+    rng = np.random.default_rng(seed)
+    cbct = Volume(rng.integers(-1000, 2000, (40, 30, 50), np.int16), np.eye(4))
+    kept, direct = CpuReslicer(cbct), DirectReslicer(cbct)
+    pose = rigid(rng.normal(size=3), (25, 15, 20))
+    for _ in range(8):
+        pose = pose @ rigid(rng.normal(0, step / 50, 3), rng.normal(0, step, 3))
+        matrix = pose @ np.diag([0.5, 0.5, 1, 1]) @ rigid((0, 0, 0), (-32, -32, 0))
+        still_px, dent_px = np.zeros((2, SIZE // 4, SIZE // 4, 2), np.float32)
+        top, left = rng.integers(0, 14, 2)
+        dent_px[top : top + 4, left : left + 5] = rng.normal(0, 6, 2)
+        for field_px in (still_px, dent_px, still_px):
+            (hu, inside), (expected, within) = (r.sample(matrix, field_px) for r in (kept, direct))
+            assert np.abs(hu - expected)[inside == within].max() <= 1
+            assert np.mean(inside != within) < 1e-3
+
+
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
 def test_tensorrt_builds_the_graph_at_full_size(dtype):
     trt = pytest.importorskip("tensorrt_rtx")
