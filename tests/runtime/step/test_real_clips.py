@@ -1,6 +1,7 @@
 """Real scanners: frozen is frozen, live is live, and other tissue is not the keyframe's."""
 
 import itertools
+from functools import partial
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ from livecbct.calibration.geometry.fan import Crop, Fan
 from livecbct.proto import State, Support
 from livecbct.runtime.step import Frame, ScreenReader, StepSettings
 from livecbct.runtime.step.inputs import InputChecks
+from support.capture import CAPTURES, through_jpeg, with_noise
 from support.scene import LPS_FROM_PLANE, Scene
 
 FROZEN = "sonosite-anon-eye1-video.mp4"
@@ -22,14 +24,14 @@ CROPS = {
 POSE = LPS_FROM_PLANE @ np.diag([0.17, 0.17, 1, 1])
 
 
-def frames(path, noise_grey=0):
-    video, rng = cv2.VideoCapture(str(path)), np.random.default_rng(0)
+def frames(path, capture=None):
+    video = cv2.VideoCapture(str(path))
     crop = dict(zip(Crop.model_fields, CROPS.get(path.name, ()), strict=False))
     reader = ScreenReader([(Fan(crop=Crop(**crop)), None)] if crop else [])
     for index, screen in enumerate(iter(lambda: video.grab() and video, False)):
         image = cv2.cvtColor(screen.retrieve()[1], cv2.COLOR_BGR2GRAY)
-        if noise_grey:
-            image = cv2.add(image, rng.normal(0, noise_grey, image.shape), dtype=cv2.CV_8U)
+        if capture:
+            image = capture(image, index)
         yield Frame(round(1e9 * index / video.get(cv2.CAP_PROP_FPS)), reader.read(image), POSE)
 
 
@@ -42,9 +44,9 @@ def refusals(clip):
         yield checked.refusal and checked.refusal.state
 
 
-@pytest.mark.parametrize("noise_grey", [0, 1, 4])
-def test_the_frozen_sonosite_screen_is_flagged_within_half_a_second(shared, noise_grey):
-    clip = frames(shared / "data/itkpocus-screens" / FROZEN, noise_grey)
+@pytest.mark.parametrize("capture", [None, partial(with_noise, grey=4), *CAPTURES.values()])
+def test_the_frozen_sonosite_screen_is_flagged_within_half_a_second(shared, capture):
+    clip = frames(shared / "data/itkpocus-screens" / FROZEN, capture)
     assert set(itertools.islice(refusals(clip), 12, 25)) == {State.FROZEN}
 
 
@@ -53,6 +55,12 @@ def test_no_live_clip_is_refused(shared):
     clips = [p for p in (shared / "data").rglob("*") if p.suffix in suffixes and p.name != FROZEN]
     assert len(clips) == 48
     assert {path.name for path in clips if any(refusals(frames(path)))} == set()
+
+
+@pytest.mark.parametrize("capture", [with_noise, through_jpeg])
+def test_the_stillest_live_clip_is_live_through_capture_noise(shared, capture):
+    path = shared / "data/flowave-ge-screens/DemoMuscleContraction_NoTAMean.mov"
+    assert not any(refusals(itertools.islice(frames(path, capture), 200)))
 
 
 def test_a_chest_wall_is_tracked_but_not_the_lung_under_it_nor_another_chest(shared):

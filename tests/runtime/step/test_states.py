@@ -8,6 +8,7 @@ from livecbct.calibration.geometry.fan import Crop, Fan, Ruler
 from livecbct.errors import InputError
 from livecbct.proto import State
 from livecbct.runtime.step import ScreenReader
+from support.capture import CAPTURES, with_noise
 from support.scene import SHAPE, Scene, errors_mm, grain, volume
 
 FAN = Fan.whole(*SHAPE)
@@ -21,11 +22,6 @@ def assert_refused(result, state, words):
         assert np.array_equal(result.slice_hu, result.rigid_slice_hu)
     else:
         assert result.slice_hu is None
-
-
-def with_noise(image, seed):
-    noise = np.random.default_rng(seed).normal(0, 2, image.shape)
-    return (image + noise).round().clip(0, 255).astype(np.uint8)
 
 
 def with_ruler(image, tick_px):
@@ -65,21 +61,38 @@ def test_a_new_volume_shows_nothing_of_the_old_one():
     assert errors_mm(new).max() < 0.2
 
 
-def test_a_frozen_screen_is_flagged_through_capture_noise():
+@pytest.mark.parametrize("capture", CAPTURES)
+def test_a_frozen_screen_is_flagged_through_capture_noise(capture):
     scene = Scene().keyed()
     image = scene.image()
-    results = [scene.show(image=with_noise(image, seed)) for seed in range(5)]
-    assert_refused(results[-1], State.FROZEN, "frozen")
+    results = [scene.show(image=CAPTURES[capture](image, seed)) for seed in range(12)]
+    for result in results[4:]:
+        assert_refused(result, State.FROZEN, "frozen")
     with pytest.raises(InputError, match="frozen"):
-        scene.keyed(image=image)
-    assert scene.hold().state is State.DEFORMED
+        scene.keyed(image=CAPTURES[capture](image, 0))
+    assert scene.hold(5).state is State.DEFORMED
 
 
-def test_a_freeze_is_flagged_at_once_while_the_probe_moves():
+@pytest.mark.parametrize("capture", CAPTURES)
+def test_a_still_phantom_is_live_through_capture_noise(capture):
+    scene = Scene(slice_size_px=64).keyed()
+    results = [scene.show(image=CAPTURES[capture](scene.image(), seed)) for seed in range(8)]
+    assert {result.state for result in results} == {State.DEFORMED}
+
+
+@pytest.mark.parametrize("capture", CAPTURES)
+def test_a_freeze_is_flagged_at_once_while_the_probe_moves(capture):
     scene = Scene().keyed()
     image = scene.image()
-    scene.show(image=image)
-    assert_refused(scene.show(image=image, press=2), State.FROZEN, "frozen")
+    scene.show(image=CAPTURES[capture](image, 0))
+    assert_refused(scene.show(image=CAPTURES[capture](image, 1), press=2), State.FROZEN, "frozen")
+
+
+def test_stepping_through_a_frozen_scanners_memory_is_not_life():
+    scene = Scene(slice_size_px=64).keyed()
+    images = [scene.image(shift=(0, step)) for step in range(3)]
+    states = [scene.show(image=image).state for image in images for _ in range(5)]
+    assert set(states[4:]) == {State.FROZEN}
 
 
 def test_a_freeze_is_flagged_early_while_the_tissue_moves():
