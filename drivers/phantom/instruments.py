@@ -16,7 +16,7 @@ from .script import Action, Fault, Scenario
 POSE_NOISE_MM, POSE_NOISE_DEG, FORCE_NOISE_N = 0.1, 0.05, 0.05
 VIDEO_LAG_S = 0.06
 
-_DEPTH_SCALE, _GAIN_DB = 1.2, 6.0
+_DEPTH_SCALE, _ZOOM, _GAIN_DB = 1.2, 1.04, 6.0
 
 
 def measured_force_n(truth: Truth, rng: np.random.Generator) -> float:
@@ -44,7 +44,8 @@ class Scanner:
         if fault is not Fault.FREEZE:
             gain_db = _GAIN_DB if fault is Fault.GAIN else 0
             depth_scale = _DEPTH_SCALE if fault is Fault.DEPTH else 1
-            self._shown = self._phantom.screen(truth, self._rng, gain_db, depth_scale)
+            zoom = _ZOOM if fault is Fault.ZOOM else 1
+            self._shown = self._phantom.screen(truth, self._rng, gain_db, depth_scale, zoom)
         start = self._rng.integers(2 * SCREEN_SHAPE[0])
         return cv2.add(self._shown, self._noise[start : start + SCREEN_SHAPE[0]])
 

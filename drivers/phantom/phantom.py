@@ -68,10 +68,16 @@ class Phantom:
         return Truth(moment, self.mechanics.contact(moment), self)
 
     def screen(
-        self, truth: Truth, rng: np.random.Generator, gain_db: float = 0, depth_scale: float = 1
+        self,
+        truth: Truth,
+        rng: np.random.Generator,
+        gain_db: float = 0,
+        depth_scale: float = 1,
+        zoom: float = 1,
     ) -> Array:
-        """What the scanner shows, in grey."""
-        body_from_beam = truth.lps_from_probe[:3, (0, 1, 3)] * (depth_scale, depth_scale, 1)
+        """What the scanner shows, in grey. Its ruler follows the depth, but not the zoom."""
+        scale = depth_scale / zoom
+        body_from_beam = truth.lps_from_probe[:3, (0, 1, 3)] * (scale, scale, 1)
         body_from_beam[:, 2] -= self.anatomy.origin_lps_mm
         now_mm = cv2.transform(self._echoes.beams_mm, body_from_beam[:2])
         z_mm = cv2.transform(self._echoes.beams_mm, body_from_beam[2:])

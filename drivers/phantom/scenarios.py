@@ -124,7 +124,7 @@ _MOTIONS = (
 )
 _FAULTS = (
     *map(_fault, (Fault.NO_GEL, Fault.FREEZE, Fault.DEPTH, Fault.NO_SIGNAL, Fault.VIDEO_CABLE)),
-    *map(_fault, (Fault.POSE_CABLE, Fault.CLOCK_STEP)),
+    *map(_fault, (Fault.ZOOM, Fault.POSE_CABLE, Fault.CLOCK_STEP)),
     # A daemon starts with no patient, so there is no case to resume.
     _scenario(
         "daemon-killed",

@@ -23,6 +23,7 @@ class Fault(Enum):
     OFF_PLANE = "no keyframe near the plane"
     FREEZE = "scanner frozen"
     DEPTH = "scanner depth changed"
+    ZOOM = "scanner zoomed by 4%, which its ruler does not show"
     NO_SIGNAL = "scanner cable pulled"
     VIDEO_CABLE = "capture card pulled"
     POSE_CABLE = "tracker cable pulled"

@@ -18,9 +18,11 @@ from .press import Press, PressModel
 from .saved import Saved, packed, packed_placed, scalar, unpacked_placed
 from .settings import StepSettings
 from .states import Refusal
+from .stretch import StretchWatch
 from .sweep import chained, should_chain
 from .tracker import Planes, Track, Tracker
 from .view import Placed, travel_mm
+from .zoom import CHANGED
 
 _PATIENT_MOVED_NS = 2_000_000_000
 # Between neighbouring frames, noise would pass for speed.
@@ -57,6 +59,7 @@ class Follower:
 
     def clear(self) -> None:
         self._bank = Bank()
+        self._stretch = StretchWatch()
         self.sweeping = False
         self.forget_field()
 
@@ -75,7 +78,8 @@ class Follower:
 
     def save(self) -> dict[str, Array]:
         """Also forgets the little that is not saved, to stay in step with whoever loads it."""
-        saved = self._tracker.save() | packed(
+        saved = self._tracker.save() | self._stretch.save()
+        saved |= packed(
             "bank",
             ids=[(key.id, key.root_id) for key in self.keyframes],
             marks=(self._last_id, self._bank.in_use, self.sweeping),
@@ -90,6 +94,7 @@ class Follower:
     def load(self, saved: Saved) -> None:
         self.forget_field()
         self._tracker.load(saved)
+        self._stretch.load(saved)
         self._last_id, in_use, sweeping = saved["bank.marks"].tolist()
         self._lost_since_ns = scalar(saved, "bank.lost_since_ns")
         self.sweeping = bool(sweeping)
@@ -110,10 +115,13 @@ class Follower:
                 f"no keyframe was taken: the probe presses with {now.force_n:.1f} N, which would "
                 f"hide its dent; ease it to under {self._settings.max_keyframe_force_n:g} N"
             )
+        if self._stretch.has_changed:
+            raise InputError(f"no keyframe was taken: {CHANGED}, and go back to a keyframe's plane")
         kept = self._bank.apart_from(now, 2 * self._settings.max_plane_gap_mm)
         if len(kept) >= MAX_KEYFRAMES:
             raise InputError(f"no keyframe was taken: there are {MAX_KEYFRAMES}; clear them")
         self._bank = Bank(kept)
+        self._stretch = StretchWatch()
         self.forget_field(lost=False)
         return self._add(Keyframe(self._last_id + 1, self._last_id + 1, now))
 
@@ -146,6 +154,7 @@ class Follower:
         if keyframe.offset_cells is not None:
             field_cells = compose(keyframe.offset_cells, field_cells)
         tissue_cells = planes.tissue_cells(field_cells)
+        self._stretch.check(planes, tissue_cells, track.measured, time_ns)
         self._chain(choice, track, now, tissue_cells)
         if self._settings.probe_correction == "gaussian":
             tissue_cells = self._by_profile(planes, tissue_cells)

@@ -85,18 +85,20 @@ class Planes:
         face = np.array([(self._grid.shape[1] - 1) / 2, -0.5, 1])
         return float((face - self.now_from_key @ face)[1])
 
+    def squeezed(self, advance_cells: float, kept_at_depth: float = 0) -> Array:
+        """The tissue's displacement under an even squeeze."""
+        tissue_cells = np.zeros_like(self._grid)
+        shares = np.linspace(1, kept_at_depth, len(tissue_cells))
+        tissue_cells[..., 1] = -advance_cells * shares[:, None]
+        return tissue_cells
+
     def pressed(self, kept_at_depth: float) -> Array:
         """The field if the skin went with the probe, and the deepest tissue by this share."""
-        rows = self._grid.shape[0]
-        tissue_cells = np.zeros_like(self._grid)
-        tissue_cells[..., 1] = -self.travel_cells * np.linspace(1, kept_at_depth, rows)[:, None]
-        return self.field_cells(tissue_cells)
+        return self.field_cells(self.squeezed(self.travel_cells, kept_at_depth))
 
     def pressed_on(self, tissue_cells: Array, travel_cells: float) -> Array:
         """An earlier displacement, plus a uniform squeeze by the probe's advance since then."""
-        guess_cells, advance_cells = tissue_cells.copy(), self.travel_cells - travel_cells
-        guess_cells[..., 1] -= advance_cells * np.linspace(1, 0, len(guess_cells))[:, None]
-        return self.field_cells(guess_cells)
+        return self.field_cells(tissue_cells + self.squeezed(self.travel_cells - travel_cells))
 
 
 class Tracker:

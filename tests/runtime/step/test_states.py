@@ -199,7 +199,10 @@ def test_a_moved_patient_invalidates_the_rigid_slice_too():
     assert State.DEFORMED not in {result.state for result in results}
 
 
-@pytest.mark.parametrize("zoom", [(1.5, 1.5), (1, 1.5), (0.85, 0.85), (-1, 1), (1, 1.12)])
+@pytest.mark.parametrize(
+    "zoom",
+    [(1.5, 1.5), (1, 1.5), (0.85, 0.85), (-1, 1), (1, 1.12), (1.02, 1.02), (0.95, 0.95), (1, 0.95)],
+)
 def test_a_change_of_depth_zoom_or_flip_is_seen_with_no_ruler(zoom):
     scene = Scene().keyed(force_n=1)
     for _ in range(5):
@@ -207,6 +210,39 @@ def test_a_change_of_depth_zoom_or_flip_is_seen_with_no_ruler(zoom):
     with pytest.raises(InputError, match="depth"):
         scene.keyed(image=scene.image(zoom=zoom))
     assert scene.hold(force_n=1, shift=(1, 2)).state is State.DEFORMED
+
+
+@pytest.mark.parametrize("zoom", [(1.03, 1.03), (1, 1.1)])
+def test_a_small_zoom_under_a_press_is_invalid_until_it_is_restored(zoom):
+    scene = Scene().keyed()
+    scene.press_to(5)
+    for press in (5, 6, 7, 8):
+        result = scene.show(image=scene.image(press, zoom=zoom), press=press)
+        assert_refused(result, State.INVALID, "depth")
+    assert errors_mm(scene.hold(press=8), press=8).mean() < 0.2
+
+
+def test_a_small_zoom_made_in_the_air_is_seen_on_return():
+    scene = Scene().keyed()
+    scene.show(image=in_air(), press=-10)
+    for _ in range(5):
+        result = scene.show(image=scene.image(slide=3, shift=(1, 2), zoom=(1.04, 1.04)), slide=3)
+        assert_refused(result, State.INVALID, "depth")
+    scene.show(image=in_air(), press=-10)
+    assert scene.hold(shift=(0, 1)).state is State.DEFORMED
+
+
+def test_a_zoom_that_creeps_is_seen_before_it_is_wrong():
+    scene = Scene().keyed()
+    results = [scene.show(image=scene.image(zoom=(1 + n / 200,) * 2)) for n in range(1, 10)]
+    assert max(errors_mm(result).max() for result in results if result.deformation) < 1.5
+    assert_refused(results[-1], State.INVALID, "depth")
+
+
+def test_an_even_squeeze_by_a_probe_with_no_sensors_is_a_press():
+    scene = Scene().keyed()
+    results = [scene.show(image=scene.image(zoom=(1, 1 + n / 25))) for n in range(1, 6)]
+    assert {result.state for result in results} == {State.DEFORMED}
 
 
 def test_a_changed_ruler_is_invalid_until_it_is_restored():
