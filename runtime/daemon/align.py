@@ -30,15 +30,16 @@ class Aligner:
         pose: PoseSource,
         force: ForceSource | None = None,
         is_zeroed: bool = False,
+        may_record: bool = False,
     ) -> None:
-        self._pose, self._force = pose, force
+        self._pose, self._force, self._may_record = pose, force, may_record
         self._force_model, self._is_zeroed = calibration.force, is_zeroed
         self.calibration = calibration
         self.restart(calibration, None)
 
     def restart(self, calibration: Calibration, volume_id: str | None) -> None:
         """For a new volume or calibration. A tare lasts as long as its force calibration."""
-        self._screen = screen_reader(calibration)
+        self._screen = screen_reader(calibration, wipes_writing=self._may_record)
         if calibration.force != self.calibration.force:
             self._force_model, self._is_zeroed = calibration.force, True
         self._gap = "; ".join(calibration.gaps(volume_id))

@@ -74,7 +74,7 @@ class Daemon:
         self._newest = standing
         worker = Worker(
             video,
-            Aligner(self._calibration, pose, force, is_zeroed),
+            Aligner(self._calibration, pose, force, is_zeroed, config.recording is not None),
             Guide(networks.step(config.tracking, None), standing),
             outlet,
             journal,

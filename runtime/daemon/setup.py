@@ -50,8 +50,8 @@ def calibration_of(config: Config, screen_size_px: tuple[int, int] | None = None
     return calibration
 
 
-def screen_reader(calibration: Calibration) -> ScreenReader:
-    return ScreenReader([(preset.fan, preset.ruler) for preset in calibration.presets])
+def screen_reader(calibration: Calibration, wipes_writing: bool = False) -> ScreenReader:
+    return ScreenReader([(each.fan, each.ruler) for each in calibration.presets], wipes_writing)
 
 
 def fan_of(probe: ProbeSettings, screen_size_px: tuple[int, int]) -> Fan:

@@ -29,7 +29,7 @@ def check(config: Config) -> Iterator[Finding]:
         detail, _, fix = gap.partition("; ")
         yield Finding(_CHECK, "warning", detail, fix)
     if config.recording and not all(p.ruler and p.ruler.picture_png for p in calibration.presets):
-        detail = "with no calibrated ruler, a form over the fan is recorded, with any name in it"
+        detail = "with no calibrated ruler, a form is recorded, less the writing found on it"
         yield Finding(_CHECK, "warning", detail, "run `livecbct calibrate screen --ruler`")
     if isinstance(config.video, V4l2Settings):
         size_px = config.video.width_px, config.video.height_px

@@ -9,6 +9,7 @@ from ...arrays import Array
 from ...calibration.geometry.fan import Fan, Ruler
 from ...errors import InputError
 from .frame import Picture
+from .lettering import wipe_writing
 
 _MAX_LAYOUTS = 16
 # Capture noise stays under this step in grey; a moved tick or a new digit does not.
@@ -20,8 +21,11 @@ _CHANGED_SHARE = 0.3
 class ScreenReader:
     """Cuts the fan from each screen, and tells from the depth ruler which preset it shows."""
 
-    def __init__(self, presets: Sequence[tuple[Fan, Ruler | None]] = ()) -> None:
+    def __init__(
+        self, presets: Sequence[tuple[Fan, Ruler | None]] = (), wipes_writing: bool = False
+    ) -> None:
         """With no presets, the whole video is ultrasound."""
+        self._wipes_writing = wipes_writing
         self._presets = [(fan, ruler, ruler.picture if ruler else None) for fan, ruler in presets]
         if len(presets) > 1 and any(picture is None for _, _, picture in self._presets):
             raise InputError("several depth presets need a ruler picture each, to tell them apart")
@@ -37,11 +41,11 @@ class ScreenReader:
     def _read(self, screen: Array) -> Picture:
         if not self._presets:
             fan = Fan.whole(*screen.shape[:2])
-            return Picture(fan.cut(screen), fan)
+            return Picture(self._cut(fan, screen), fan)
         fan, ruler, calibrated = self._presets[0]
         if calibrated is None:
             layout = self._layout(ruler.cut(screen)) if ruler else 0
-            return Picture(fan.cut(screen), fan, layout=layout)
+            return Picture(self._cut(fan, screen), fan, layout=layout)
         change, preset = min(
             (_change(ruler.cut(screen), picture), index)
             for index, (_, ruler, picture) in enumerate(self._presets)
@@ -54,7 +58,15 @@ class ScreenReader:
                 "the scanner's depth or zoom matches no calibrated preset; restore it"
             )
         fan = self._presets[preset][0]
-        return Picture(fan.cut(screen), fan, preset)
+        return Picture(self._cut(fan, screen), fan, preset)
+
+    def _cut(self, fan: Fan, screen: Array) -> Array:
+        if not self._wipes_writing:
+            return fan.cut(screen)
+        # Before the mask, which would cut words into pieces too short to be seen.
+        image = Fan(crop=fan.crop).cut(screen)
+        wipe_writing(image)
+        return np.asarray(image * fan.mask)
 
     def _layout(self, ruler: Array) -> int:
         for index, known in enumerate(self._layouts):

@@ -4,6 +4,7 @@ import json
 import shutil
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 import SimpleITK
@@ -90,6 +91,28 @@ def test_holds_nothing_of_the_screen_but_the_fan_and_no_name(case):
     header = recording.header
     header.step_npz = b""
     assert "Doe" not in str(header) + case.path.name and "ruler" not in header.calibration_json
+
+
+def test_a_form_over_the_fan_is_recorded_without_its_writing_though_no_ruler_is_known(tmp_path):
+    def form(screen):
+        screen[200:330, 250:550] = 210
+        return cv2.putText(
+            screen, "DOE, Jane 1961-04-12", (280, 270), cv2.FONT_HERSHEY_SIMPLEX, 0.6, 0
+        )
+
+    with Theatre(recording={"folder": str(tmp_path)}) as theatre:
+        theatre.begin()
+        theatre.overlay = form
+        theatre.where(lambda update: (update.ultrasound == 210).mean() > 0.1)
+        theatre.client.set_recording(True)
+        sequence = theatre.where(lambda _: True).sequence
+        theatre.where(lambda update: update.sequence > sequence + 3)
+        theatre.client.set_recording(False)
+    frames, crop = list(Recording(next(tmp_path.iterdir())).frames()), phantom().fan.crop
+    assert frames
+    for frame in frames:
+        panel = ultrasound_of(frame)[210 - crop.top_px :, 270 - crop.left_px :][:110, :260]
+        assert (panel == 210).all()
 
 
 def test_info_and_log_tell_what_happened_at_the_time(case, capsys):

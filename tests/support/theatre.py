@@ -79,6 +79,7 @@ class Theatre:
     def __init__(self, has_force=True, asked_hz=0, **changes):
         self.moment = Moment()
         self.sensor_bias_n = 0.0
+        self.overlay = lambda screen: screen
         self.flowing = threading.Event()
         """While it is clear, the video's read blocks."""
         self.flowing.set()
@@ -136,5 +137,5 @@ class Theatre:
                 self.force.deliver(
                     [ForceSample(now_ns - 1000 * n, wrench) for n in range(4, -1, -1)]
                 )
-            yield [VideoFrame(now_ns, screen)]
+            yield [VideoFrame(now_ns, self.overlay(screen))]
             time.sleep(1 / 15)
