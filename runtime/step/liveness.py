@@ -16,6 +16,7 @@ from .view import Placed, travel_mm
 
 # A 20 Hz scanner repeats its picture for this long on a faster card.
 _REPEAT_S = 0.06
+_REPEAT_MEMORY = 0.95
 _MAX_UNSEEN_MM = 1.0
 _CINE_PICTURES = 600
 _CINE_RUN = 3
@@ -40,6 +41,8 @@ class Liveness:
         self._preceding: tuple[Array, Array] | None = None
         self._cine = _Cine() if settings.detect_cine else None
         self._frozen = False
+        # How long the last picture has been repeated, and the longest of late.
+        self._repeated_s = self._usual_repeat_s = 0.0
 
     def forget_poses(self) -> None:
         if self._last:
@@ -51,7 +54,7 @@ class Liveness:
         if self._last is None:
             return {}
         self._last = _Seen(self._last.patches, self._last.time_ns, None)
-        self._preceding = None
+        self._preceding, self._repeated_s, self._usual_repeat_s = None, 0.0, 0.0
         return packed(
             "live", patches=self._last.patches, time_ns=self._last.time_ns, frozen=self._frozen
         )
@@ -69,6 +72,8 @@ class Liveness:
         patches = patches_of(picture)
         still_s = (time_ns - self._last.time_ns) / 1e9 if self._last else 0
         if self._is_new(patches):
+            repeated_s, self._repeated_s = 0 if self._frozen else self._repeated_s, 0.0
+            self._usual_repeat_s = max(repeated_s, _REPEAT_MEMORY * self._usual_repeat_s)
             # One new picture after a long freeze may be a step through the scanner's memory.
             self._frozen &= still_s >= self._settings.frozen_after_s
             self._last = _Seen(patches, time_ns, pose, speed_mm_s)
@@ -76,12 +81,14 @@ class Liveness:
                 self._cine.add(self._last)
         else:
             assert self._last is not None
+            self._repeated_s = still_s
+            is_overdue = still_s > max(2 * _REPEAT_S, 3 * self._usual_repeat_s)
             allowed_mm = _MAX_UNSEEN_MM * (1 if still_s > _REPEAT_S else 2)
             # While things move, the picture is wrong long before the time is up.
             self._frozen |= (
                 still_s >= self._settings.frozen_after_s
                 or travel_mm(self._last.pose, pose) > allowed_mm
-                or (still_s > 2 * _REPEAT_S and self._last.speed_mm_s * still_s > _MAX_UNSEEN_MM)
+                or (is_overdue and self._last.speed_mm_s * still_s > _MAX_UNSEEN_MM)
             )
         if self._frozen:
             raise Refusal(State.FROZEN, "the ultrasound is frozen; unfreeze the scanner")

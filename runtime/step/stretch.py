@@ -23,10 +23,14 @@ _PRESS_SLACK = 0.7
 # Of an even stretch along depth: the fastest that a press gives, and that breathing does.
 _PRESSED_PER_S, _BREATHED_PER_S = 0.6, 0.2
 _STEADY_FORCE_N = 0.3
-# What an even stretch may leave unexplained, as a share of it: along both axes, and along one.
-_UNEVEN_ZOOM, _UNEVEN_DEPTH = 0.4, 0.15
+# What an even stretch may leave unexplained, as a share of it. Real motion leaves over 0.6 between
+# two frames.
+_UNEVEN_JUMP, _UNEVEN_ZOOM, _UNEVEN_DEPTH = 0.55, 0.4, 0.25
+_MAX_BULGE = 0.08
 _MIN_SPREAD_CELLS = 0.15
 _MIN_CELLS = 64
+# A thinner track may have strayed, so what it shows is not held against later frames.
+_SURE_SHARE = 0.2
 _EVERY_OTHER = np.s_[::2, ::2]
 
 
@@ -68,15 +72,15 @@ class _Fit:
         uneven = _rms(shifts - arms @ slopes) / spread if spread > _MIN_SPREAD_CELLS else np.inf
         return cls(stretch, float(at_skin), uneven)
 
-    def is_zoom(self, squeeze: float) -> bool:
+    def is_zoom(self, squeeze: float, uneven: float) -> bool:
         across, down = self.stretch
         slack = _PRESS_SLACK * abs(squeeze)
         alike = abs(across - down) < abs(across) / 2 + slack
-        return bool(abs(across) > _MIN_ZOOM + slack and alike and self.uneven < _UNEVEN_ZOOM)
+        return bool(abs(across) > _MIN_ZOOM + slack and alike and self.uneven < uneven)
 
     def is_depth(self, squeeze: float, by_tissue: float) -> bool:
         across, down = np.abs(self.stretch)
-        alone = max(across, abs(self.at_skin)) < _UNEVEN_DEPTH * down
+        alone = max(across, abs(self.at_skin)) < _MAX_BULGE * down
         least = _MIN_ZOOM + _PRESS_SLACK * abs(squeeze) + by_tissue
         return bool(down > least and alone and self.uneven < _UNEVEN_DEPTH)
 
@@ -109,7 +113,9 @@ class StretchWatch:
         if whole := _Fit.of(rest_cells, measured):
             if np.abs(whole.stretch).max() < _RESTORED:
                 self._stretch = np.zeros(2)
-            elif not self.has_changed and whole.is_zoom(squeeze):
+            elif not self.has_changed and whole.is_zoom(squeeze, _UNEVEN_ZOOM):
+                if measured.mean() < _SURE_SHARE:
+                    raise Refusal(State.INVALID, CHANGED)
                 self._stretch = whole.stretch.astype(np.float64)
         if self.has_changed:
             raise Refusal(State.INVALID, CHANGED)
@@ -122,7 +128,7 @@ def _jump(before: _Moment, now: _Moment) -> Array:
     steady = abs(now.force_n - before.force_n) < _STEADY_FORCE_N
     by_tissue = (_BREATHED_PER_S if steady else _PRESSED_PER_S) * (now.time_ns - before.time_ns)
     squeeze = now.squeeze - before.squeeze
-    if fit and (fit.is_zoom(squeeze) or fit.is_depth(squeeze, by_tissue / 1e9)):
+    if fit and (fit.is_zoom(squeeze, _UNEVEN_JUMP) or fit.is_depth(squeeze, by_tissue / 1e9)):
         return fit.stretch
     return np.zeros(2)
 

@@ -112,6 +112,14 @@ def test_a_slow_scanner_on_a_fast_card_is_live():
             assert result.state is State.DEFORMED
 
 
+def test_a_slow_scanner_may_miss_a_beat_while_the_tissue_moves():
+    scene = Scene(slice_size_px=64).keyed()
+    scene.period_s = 0.04
+    for picture, repeats in enumerate((3, 2, 3, 2, 3, 5, 3)):
+        image = scene.image(shift=(0, picture))
+        assert {scene.show(image=image).state for _ in range(repeats)} == {State.DEFORMED}
+
+
 def test_a_cine_loop_is_not_live_but_regular_motion_is():
     scene = Scene(slice_size_px=64).keyed()
     loop = [scene.image(shift=(0, 0.3 * step)) for step in range(8)]
