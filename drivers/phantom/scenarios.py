@@ -89,6 +89,17 @@ _MOTIONS = (
         _unowed(1),
         _go(1),
     ),
+    Scenario(
+        "wide-sweep",
+        "A sweep across 32 mm of planes, and a press at its far end",
+        (
+            *_KEYFRAME,
+            Move(9, {"z_mm": 16}, action="start-sweep", due=False),
+            Move(0.3, action="end-sweep", due=False),
+            *_presses(1, 4, 12),
+        ),
+        start=Moment(z_mm=-16),
+    ),
     _scenario(
         "lift-and-return",
         "The probe leaves the skin, and comes back 3 mm along it",

@@ -29,6 +29,7 @@ _PATIENT_MOVED_NS = 2_000_000_000
 _SPEED_SPAN_NS = 190_000_000
 _UNFORCED_MM = 2.0
 _STEADY_FORCE_N = 0.5
+_CHAINED = ("offset_cells", "known", "adrift_mm")
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,7 @@ class Follower:
         )
         for key in self.keyframes:
             saved |= packed_placed(f"keyframe{key.id}", key.placed)
-            saved |= packed(f"keyframe{key.id}", offset_cells=key.offset_cells, known=key.known)
+            saved |= packed(f"keyframe{key.id}", **{name: getattr(key, name) for name in _CHAINED})
         self._last, self._earlier, self.speed_mm_s = None, None, 0.0
         return saved
 
@@ -103,7 +104,7 @@ class Follower:
                 n,
                 root_id,
                 unpacked_placed(saved, f"keyframe{n}"),
-                *(saved.get(f"keyframe{n}.{name}") for name in ("offset_cells", "known")),
+                *(saved.get(f"keyframe{n}.{name}") for name in _CHAINED),
             )
             for n, root_id in saved["bank.ids"].tolist()
         )
@@ -189,7 +190,7 @@ class Follower:
 
     def _chain(self, choice: Choice, track: Track, now: Placed, tissue_cells: Array) -> None:
         allowed = self.sweeping and self._is_light(now) and len(self.keyframes) < MAX_KEYFRAMES
-        if allowed and should_chain(self._bank, choice, track, now, self._settings.sweep_reach_mm):
+        if allowed and should_chain(choice, track, now, self._settings.sweep_reach_mm):
             self._add(chained(self._last_id + 1, choice.keyframe, track, now, tissue_cells))
 
     def _by_profile(self, planes: Planes, tissue_cells: Array) -> Array:

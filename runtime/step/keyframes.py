@@ -25,6 +25,8 @@ class Keyframe:
     """For a chained keyframe: from each cell to where the CBCT has that tissue."""
     known: Mask | None = None
     """The cells whose offset was measured, unless all of them can be trusted."""
+    adrift_mm: Array | None = None
+    """How far across planes each corner has come since the chain last found the tissue at rest."""
 
     @property
     def ultrasound(self) -> Array:
@@ -62,9 +64,6 @@ class Bank:
         gaps = zip(self.keyframes, self._gaps_mm(now), strict=True)
         far = {key.id for key, gap in gaps if gap > gap_mm}
         return [key for key in self.keyframes if key.id in far and key.root_id in far]
-
-    def gap_mm(self, keyframe_id: int, now: Placed) -> float:
-        return float(self._gaps_mm(now)[[key.id for key in self.keyframes].index(keyframe_id)])
 
     def choose(self, now: Placed, max_gap_mm: float) -> Choice:
         """The nearest keyframe within the gap or, if there is none, the nearest of all."""

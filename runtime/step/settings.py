@@ -15,7 +15,7 @@ class StepSettings(Settings):
     max_plane_gap_mm: float = Field(default=1.5, gt=0, le=5)
     """How far, anywhere in the fan, the present plane may lie from its keyframe's."""
     sweep_reach_mm: float = Field(default=8, gt=0)
-    """How far out of the plane of the operator's keyframe a sweep may chain new ones."""
+    """How far across planes a sweep may chain keyframes without finding the tissue at rest."""
     min_contact_force_n: float = Field(default=0.2, ge=0)
     max_keyframe_force_n: float = Field(default=4, gt=0)
     """Raise this only if the CBCT was taken with the probe pressing as hard."""

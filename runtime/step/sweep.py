@@ -1,11 +1,18 @@
-"""Chains a new keyframe to the bank. It keeps the motion measured in it, breathing included."""
+"""Chains a new keyframe to the bank. It keeps the motion measured in it, breathing included.
+
+Vessels that cross the plane at a slant seem to move in it, so a chain's error grows. That seeming
+motion is slow and mostly local. Wherever the tissue as a whole lies as it was scanned, as much as
+it can account for is therefore taken off, and the chain's reach starts anew.
+"""
 
 import cv2
 import numpy as np
 
 from ...arrays import Array
-from .grids import filled
-from .keyframes import Bank, Choice, Keyframe
+from ...calibration.geometry.fields import length
+from .grids import scaled, trend
+from .keyframes import Choice, Keyframe
+from .spline import continued
 from .tracker import Track
 from .view import Placed
 
@@ -13,19 +20,43 @@ _STEP_MM = 0.5
 _MIN_SHARE = 0.6
 # Tissue that has moved less than this where it is seen is taken to be as still where it is not.
 _STILL_MM = 1.0
+_AT_REST_MM = 0.6
+# The most that slanting vessels seem to move, in mm for each mm across planes.
+_SEEMING_WHOLE, _SEEMING_LOCAL = 0.04, 0.1
 
 
-def should_chain(bank: Bank, choice: Choice, track: Track, now: Placed, reach_mm: float) -> bool:
-    """Vessels that cross the plane at a slant seem to move in it, so a chain's error grows."""
+def should_chain(choice: Choice, track: Track, now: Placed, reach_mm: float) -> bool:
     if choice.distance_mm < _STEP_MM or track.share < _MIN_SHARE:
         return False
-    return bank.gap_mm(choice.keyframe.root_id, now) <= reach_mm
+    return bool(np.abs(_adrift_mm(choice.keyframe, now)).max() <= reach_mm)
 
 
 def chained(new_id: int, to: Keyframe, track: Track, now: Placed, tissue_cells: Array) -> Keyframe:
     # Shadows go with the probe and drag their edges along, so those count for little.
     measured, square = track.measured.astype(np.uint8), np.ones((5, 5), np.uint8)
-    offset_cells = filled(tissue_cells, 0.99 * cv2.erode(measured, square) + 1e-3 * measured)
+    clear = cv2.dilate((~track.measured & now.view.fan_cells).view(np.uint8), square) == 0
+    weight = (measured * (0.99 * clear + 1e-3)).astype(np.float32)
+    offset_cells, adrift_mm = continued(tissue_cells, weight, now.aspect), _adrift_mm(to, now)
     still = now.high_mm(offset_cells, track.measured) < _STILL_MM
+    whole_cells = trend(offset_cells, weight)
+    if still and now.high_mm(whole_cells, track.measured) < _AT_REST_MM:
+        swept_mm = np.abs(adrift_mm).max()
+        whole_cells, local_cells = (
+            _shortened(part, now.cell_mm, rate * swept_mm)
+            for part, rate in (
+                (whole_cells, _SEEMING_WHOLE),
+                (offset_cells - whole_cells, _SEEMING_LOCAL),
+            )
+        )
+        offset_cells, adrift_mm = whole_cells + local_cells, 0 * adrift_mm
     known = None if still else cv2.dilate(measured, square) > 0
-    return Keyframe(new_id, to.root_id, now, offset_cells, known)
+    return Keyframe(new_id, to.root_id, now, offset_cells, known, adrift_mm)
+
+
+def _shortened(field_cells: Array, cell_mm: Array, by_mm: float) -> Array:
+    return scaled(field_cells, 1 - by_mm / np.maximum(length(field_cells * cell_mm), by_mm + 1e-6))
+
+
+def _adrift_mm(to: Keyframe, now: Placed) -> Array:
+    gaps_mm = to.placed.view_from_lps[2] @ now.corners_lps
+    return np.asarray(gaps_mm if to.adrift_mm is None else to.adrift_mm + gaps_mm)

@@ -269,8 +269,9 @@ def _continued(planes: Planes, field_cells: Array, trusted: Mask, scores: Match)
     unmatched = blurred((scores.seen & ~trusted).astype(np.float32), _EDGE_CELLS)
     clear = 1 - smoothstep(unmatched / _EDGE_SHARE)
     weight = trusted * (0.02 + 0.98 * clear * smoothstep(scores.narrow / _SURE_MATCH))
-    across, down = planes.now.cell_mm * trusted.shape[::-1]
-    return planes.field_cells(continued(planes.tissue_cells(field_cells), weight, across / down))
+    return planes.field_cells(
+        continued(planes.tissue_cells(field_cells), weight, planes.now.aspect)
+    )
 
 
 def _smoothed(field_cells: Array, sigma_cells: float) -> Array:

@@ -107,6 +107,12 @@ class Placed:
         """A cell's width and height."""
         return np.asarray(np.linalg.norm(self.lps_from_cell[:3, :2], axis=0), dtype=np.float32)
 
+    @property
+    def aspect(self) -> float:
+        """The picture's width over its height, in mm."""
+        across_mm, down_mm = self.cell_mm * self.view.cells[::-1]
+        return float(across_mm / down_mm)
+
     def high_mm(self, field_cells: Array, where: Mask) -> float:
         """The length that a tenth of a field exceeds."""
         lengths_mm = length(field_cells * self.cell_mm)[where]

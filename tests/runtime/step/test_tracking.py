@@ -99,6 +99,29 @@ def test_what_does_not_move_with_the_tissue_is_not_called_measured(artefact):
     assert np.percentile(errors_mm(result, shift=(1, 2)), 95) < 0.6
 
 
+@pytest.mark.parametrize("in_keyframe", [False, True])
+@pytest.mark.parametrize("width_px", [2, 6])
+def test_a_needle_that_advances_does_not_drag_the_field(width_px, in_keyframe):
+    scene, way = Scene(), np.array([0.8, 0.6])
+
+    def image(advance_px, **motion):
+        picture = scene.image(**motion)
+        tip = np.array([0, 40]) + (120 + advance_px) * way
+        # Bright beads along the shaft, and its reverberations below, all of which go with it.
+        for echo, grey in enumerate((235, 190, 150)):
+            for back in range(0, 260, 2):
+                place = np.rint(tip - back * way + (0, 12 * echo)).astype(int).tolist()
+                cv2.circle(picture, place, width_px // 2, grey - 40 * (back // 8 % 2), -1)
+        return picture
+
+    scene.keyed(image=image(0) if in_keyframe else scene.image())
+    for step in range(1, 9):
+        shift = (-0.2 * step, 0.1 * step)
+        result = scene.show(image=image(3 * step, shift=shift))
+        # One that the keyframe shows too holds the field where it enters, as the hazards say.
+        assert np.percentile(errors_mm(result, shift=shift), 95 if in_keyframe else 99) < 1
+
+
 def test_a_fixed_pattern_in_a_shadow_is_not_a_measurement():
     scene = Scene()
     pattern = (14 + 5 * grain(np.random.default_rng(0), (150, 110))).clip(0, 255)
@@ -183,10 +206,18 @@ def test_a_sweep_while_breathing_keeps_the_cbcts_phase():
     assert errors_mm(result).mean() < 0.3
 
 
-def test_a_chain_ends_before_its_error_grows_and_goes_with_its_root():
+def test_a_sweep_over_tissue_at_rest_goes_on_and_does_not_drift_with_slanting_structures():
+    scene = Scene(slice_size_px=64, sweep_reach_mm=1.5).keyed()
+    scene.step.start_sweep()
+    results = [scene.show(gap=gap, shift=(0.03 * gap, 0)) for gap in np.arange(0.6, 24.1, 0.6)]
+    assert {result.state for result in results} == {State.DEFORMED}
+    assert errors_mm(results[-1]).mean() < 0.15
+
+
+def test_a_chain_through_moving_tissue_ends_before_its_error_grows_and_goes_with_its_root():
     scene = Scene(sweep_reach_mm=1.5).keyed()
     scene.step.start_sweep()
-    results = [scene.show(gap=gap) for gap in np.arange(0.6, 3.1, 0.6)]
+    results = [scene.show(gap=gap, shift=(0, 2)) for gap in np.arange(0.6, 3.1, 0.6)]
     assert (scene.step.end_sweep(), results[-1].state) == (3, State.RIGID_ONLY)
     assert scene.keyed(gap=10).step.keyframe_count == 4
     assert scene.keyed(gap=-2.5).step.keyframe_count == 2
