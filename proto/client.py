@@ -76,7 +76,7 @@ class Client:
     ) -> pb.LoadVolumeResponse:
         """Upload a file or a DICOM folder, calling `progress(sent_bytes, total_bytes)`.
 
-        The reply has the `volume` to confirm, or else the `series` to choose from.
+        The reply has the `volume` to confirm and its `patient`, or the `series` to choose from.
         """
         return self.upload(volume_chunks(Path(path), series, progress))
 
@@ -87,8 +87,11 @@ class Client:
     def confirm_volume(self, volume_id: str) -> pb.Status:
         return self._call(self._stub.ConfirmVolume, pb.ConfirmVolumeRequest(volume_id=volume_id))
 
-    def set_keyframe(self) -> pb.Status:
-        return self._call(self._stub.SetKeyframe, pb.SetKeyframeRequest())
+    def set_keyframe(
+        self, breathing_phase: pb.BreathingPhase = pb.BREATHING_PHASE_UNKNOWN
+    ) -> pb.Status:
+        request = pb.SetKeyframeRequest(breathing_phase=breathing_phase)
+        return self._call(self._stub.SetKeyframe, request)
 
     def set_sweep(self, sweeping: bool) -> pb.Status:
         return self._call(self._stub.SetSweep, pb.SetSweepRequest(sweeping=sweeping))

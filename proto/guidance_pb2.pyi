@@ -21,6 +21,12 @@ class Support(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     SUPPORT_EXTRAPOLATED: _ClassVar[Support]
     SUPPORT_MEASURED: _ClassVar[Support]
 
+class BreathingPhase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    BREATHING_PHASE_UNKNOWN: _ClassVar[BreathingPhase]
+    BREATHING_PHASE_OUT: _ClassVar[BreathingPhase]
+    BREATHING_PHASE_IN: _ClassVar[BreathingPhase]
+
 class Direction(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     DIRECTION_UNSPECIFIED: _ClassVar[Direction]
@@ -35,6 +41,9 @@ STATE_INVALID: State
 SUPPORT_OUTSIDE_VOLUME: Support
 SUPPORT_EXTRAPOLATED: Support
 SUPPORT_MEASURED: Support
+BREATHING_PHASE_UNKNOWN: BreathingPhase
+BREATHING_PHASE_OUT: BreathingPhase
+BREATHING_PHASE_IN: BreathingPhase
 DIRECTION_UNSPECIFIED: Direction
 DIRECTION_NOW_FROM_CBCT: Direction
 DIRECTION_CBCT_FROM_NOW: Direction
@@ -150,7 +159,7 @@ class GetStatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class Status(_message.Message):
-    __slots__ = ("version", "state", "reason", "warnings", "provenance", "volume", "pending_volume", "keyframes", "sweeping", "known_point", "pending_lc2", "lc2_applied", "recording", "video_hz", "processed_hz", "dropped_frames", "clients")
+    __slots__ = ("version", "state", "reason", "warnings", "provenance", "volume", "pending_volume", "keyframes", "keyframe", "sweeping", "known_point", "pending_lc2", "lc2_applied", "recording", "video_hz", "processed_hz", "dropped_frames", "clients")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
@@ -159,6 +168,7 @@ class Status(_message.Message):
     VOLUME_FIELD_NUMBER: _ClassVar[int]
     PENDING_VOLUME_FIELD_NUMBER: _ClassVar[int]
     KEYFRAMES_FIELD_NUMBER: _ClassVar[int]
+    KEYFRAME_FIELD_NUMBER: _ClassVar[int]
     SWEEPING_FIELD_NUMBER: _ClassVar[int]
     KNOWN_POINT_FIELD_NUMBER: _ClassVar[int]
     PENDING_LC2_FIELD_NUMBER: _ClassVar[int]
@@ -176,6 +186,7 @@ class Status(_message.Message):
     volume: VolumeInfo
     pending_volume: VolumeInfo
     keyframes: int
+    keyframe: KeyframeInfo
     sweeping: bool
     known_point: KnownPointCheck
     pending_lc2: Lc2Result
@@ -185,7 +196,7 @@ class Status(_message.Message):
     processed_hz: float
     dropped_frames: int
     clients: int
-    def __init__(self, version: _Optional[str] = ..., state: _Optional[_Union[State, str]] = ..., reason: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ..., provenance: _Optional[_Union[Provenance, _Mapping]] = ..., volume: _Optional[_Union[VolumeInfo, _Mapping]] = ..., pending_volume: _Optional[_Union[VolumeInfo, _Mapping]] = ..., keyframes: _Optional[int] = ..., sweeping: bool = ..., known_point: _Optional[_Union[KnownPointCheck, _Mapping]] = ..., pending_lc2: _Optional[_Union[Lc2Result, _Mapping]] = ..., lc2_applied: bool = ..., recording: bool = ..., video_hz: _Optional[float] = ..., processed_hz: _Optional[float] = ..., dropped_frames: _Optional[int] = ..., clients: _Optional[int] = ...) -> None: ...
+    def __init__(self, version: _Optional[str] = ..., state: _Optional[_Union[State, str]] = ..., reason: _Optional[str] = ..., warnings: _Optional[_Iterable[str]] = ..., provenance: _Optional[_Union[Provenance, _Mapping]] = ..., volume: _Optional[_Union[VolumeInfo, _Mapping]] = ..., pending_volume: _Optional[_Union[VolumeInfo, _Mapping]] = ..., keyframes: _Optional[int] = ..., keyframe: _Optional[_Union[KeyframeInfo, _Mapping]] = ..., sweeping: bool = ..., known_point: _Optional[_Union[KnownPointCheck, _Mapping]] = ..., pending_lc2: _Optional[_Union[Lc2Result, _Mapping]] = ..., lc2_applied: bool = ..., recording: bool = ..., video_hz: _Optional[float] = ..., processed_hz: _Optional[float] = ..., dropped_frames: _Optional[int] = ..., clients: _Optional[int] = ...) -> None: ...
 
 class VolumeHeader(_message.Message):
     __slots__ = ("total_bytes", "series")
@@ -206,12 +217,14 @@ class VolumeChunk(_message.Message):
     def __init__(self, header: _Optional[_Union[VolumeHeader, _Mapping]] = ..., file_index: _Optional[int] = ..., data: _Optional[bytes] = ...) -> None: ...
 
 class LoadVolumeResponse(_message.Message):
-    __slots__ = ("volume", "series")
+    __slots__ = ("volume", "series", "patient")
     VOLUME_FIELD_NUMBER: _ClassVar[int]
     SERIES_FIELD_NUMBER: _ClassVar[int]
+    PATIENT_FIELD_NUMBER: _ClassVar[int]
     volume: VolumeInfo
     series: _containers.RepeatedCompositeFieldContainer[Series]
-    def __init__(self, volume: _Optional[_Union[VolumeInfo, _Mapping]] = ..., series: _Optional[_Iterable[_Union[Series, _Mapping]]] = ...) -> None: ...
+    patient: str
+    def __init__(self, volume: _Optional[_Union[VolumeInfo, _Mapping]] = ..., series: _Optional[_Iterable[_Union[Series, _Mapping]]] = ..., patient: _Optional[str] = ...) -> None: ...
 
 class Series(_message.Message):
     __slots__ = ("key", "description")
@@ -240,8 +253,18 @@ class ConfirmVolumeRequest(_message.Message):
     def __init__(self, volume_id: _Optional[str] = ...) -> None: ...
 
 class SetKeyframeRequest(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("breathing_phase",)
+    BREATHING_PHASE_FIELD_NUMBER: _ClassVar[int]
+    breathing_phase: BreathingPhase
+    def __init__(self, breathing_phase: _Optional[_Union[BreathingPhase, str]] = ...) -> None: ...
+
+class KeyframeInfo(_message.Message):
+    __slots__ = ("force_n", "breathing_phase")
+    FORCE_N_FIELD_NUMBER: _ClassVar[int]
+    BREATHING_PHASE_FIELD_NUMBER: _ClassVar[int]
+    force_n: float
+    breathing_phase: BreathingPhase
+    def __init__(self, force_n: _Optional[float] = ..., breathing_phase: _Optional[_Union[BreathingPhase, str]] = ...) -> None: ...
 
 class SetSweepRequest(_message.Message):
     __slots__ = ("sweeping",)

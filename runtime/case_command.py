@@ -10,6 +10,7 @@ import typer
 from ..errors import InputError
 from ..proto import Client, State, pb
 from ..proto.transport import DEFAULT_ADDRESS
+from ..proto.words import describe_keyframe
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -24,6 +25,12 @@ _NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
 class Switch(str, Enum):
     start = "start"
     stop = "stop"
+
+
+class Breathed(str, Enum):
+    OUT = "out"
+    IN = "in"
+    UNKNOWN = "unknown"
 
 
 class Lc2Action(str, Enum):
@@ -56,6 +63,7 @@ def status(
         ("volume", _volume(now.volume) if now.HasField("volume") else "none"),
         ("unconfirmed", now.HasField("pending_volume") and _volume(now.pending_volume)),
         ("keyframes", f"{now.keyframes}{', sweeping' * now.sweeping}"),
+        ("last keyframe", now.HasField("keyframe") and describe_keyframe(now.keyframe)),
         ("known point", _check(now.known_point) if now.HasField("known_point") else "not checked"),
         ("LC2", "applied" if now.lc2_applied else "not applied"),
         ("LC2 proposal", now.HasField("pending_lc2") and _lc2(now.pending_lc2)),
@@ -66,7 +74,7 @@ def status(
     ]
     for label, text in rows:
         if text:
-            _say(f"{label:<13}{text}")
+            _say(f"{label:<14}{text}")
 
 
 @app.command()
@@ -96,17 +104,26 @@ def load(
                 _say(f"{choice.key}: {choice.description}")
             raise InputError("choose one of these series with --series")
         _say(_volume(reply.volume))
+        # Only for a person who is asked: a script's output may end up in a log.
+        if not yes and sys.stdin.isatty() and sys.stdout.isatty():
+            _say(f"Patient: {reply.patient or 'the file names none'}")
         _confirm("Is this the present patient's scan? Keyframes and targets are dropped", yes)
         client.confirm_volume(reply.volume.volume_id)
     _say("The volume is in use. Take a keyframe next.")
 
 
 @app.command()
-def keyframe(address: Address = DEFAULT_ADDRESS, certificates: Certificates = None) -> None:
+def keyframe(
+    breathed: Annotated[
+        Breathed, typer.Option(help="The breathing phase, which must be the CBCT's.")
+    ] = Breathed.UNKNOWN,
+    address: Address = DEFAULT_ADDRESS,
+    certificates: Certificates = None,
+) -> None:
     """Declare that the present frame shows the tissue as the CBCT does."""
     with Client(address, certificates) as client:
-        client.set_keyframe()
-    _say("Keyframe taken.")
+        now = client.set_keyframe(getattr(pb, f"BREATHING_PHASE_{breathed.name}"))
+    _say(f"Keyframe {describe_keyframe(now.keyframe)}.")
 
 
 @app.command()

@@ -60,6 +60,7 @@ class DicomImage:
     acquisition: int | None
     has_lookup_table: bool
     label: str = field(repr=False)
+    patient: str = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +129,7 @@ def read_frames(open_file: Callable[[], Stream]) -> list[DicomFrame]:
         acquisition=header.get("AcquisitionNumber"),
         has_lookup_table="ModalityLUTSequence" in header,
         label=_label(header),
+        patient=_patient(header),
     )
     if image.frame_count > MAX_SIDE:
         raise InputError(f"the volume is too large: it is past the limit of {MAX_SIDE} slices")
@@ -139,6 +141,20 @@ def _label(header: Dataset) -> str:
     time = str(header.get("SeriesTime") or header.get("StudyTime") or "")
     when = re.sub(r"^(\d{4})(\d\d)(\d\d) (\d\d)(\d\d).*", r"\1-\2-\3 \4:\5", f"{date} {time}")
     return f"{header.get('SeriesDescription') or ''} {when}".strip()[:100]
+
+
+def _patient(header: Dataset) -> str:
+    name, number, born = (
+        str(header.get(keyword) or "")[:64]
+        for keyword in ("PatientName", "PatientID", "PatientBirthDate")
+    )
+    born = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", born)
+    parts = (
+        " ".join(name.replace("^", " ").split()),
+        number and f"ID {number}",
+        born and f"born {born}",
+    )
+    return ", ".join(filter(None, parts))
 
 
 def _read_meta(file: Stream) -> Dataset:

@@ -76,7 +76,7 @@ def stack(series: Series, max_voxels: int) -> Volume:
                 f"two different slices lie at the position of slice {z + 1}: "
                 "several series or phases are mixed; export one of them"
             )
-    return builder.finish(series[0].image.label)
+    return builder.finish(series[0].image.label, series[0].image.patient)
 
 
 def _grouped(frames: Iterable[DicomFrame], key: Callable[[DicomFrame], Hashable]) -> list[Series]:

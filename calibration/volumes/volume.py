@@ -21,8 +21,9 @@ class Volume:
 
     hu: Array
     lps_from_index: Array
-    # The DICOM series' own words and time, to confirm it by. Show it, but never log or store it.
+    # A DICOM series' own words and time, and whose it is. Show them, but never log or store them.
     description: str = field(default="", repr=False)
+    patient: str = field(default="", repr=False)
 
     def __post_init__(self) -> None:
         if self.hu.ndim != 3:

@@ -55,9 +55,9 @@ class VolumeBuilder:
         if target.dtype == np.float32 and not np.isfinite(target).all():
             raise InputError(f"slice {z + 1} of the volume holds values that are not finite")
 
-    def finish(self, description: str = "") -> Volume:
+    def finish(self, description: str = "", patient: str = "") -> Volume:
         self.hu.flags.writeable = False
-        return Volume(self.hu, self._lps_from_index, description)
+        return Volume(self.hu, self._lps_from_index, description, patient)
 
 
 def _fits_int16(stored: Array, slope: float, intercept: float) -> bool:

@@ -13,7 +13,6 @@ from ...arrays import Array
 from ...calibration import Volume
 from ...calibration.chain import Calibration
 from ...calibration.geometry.rigid import transform_points
-from ...calibration.known_point import KnownPointCheck
 from ...calibration.lc2 import Lc2Frame, refine
 from ...drivers.clocks import NS_PER_S
 from ...drivers.pose import PushedPoses
@@ -26,9 +25,10 @@ from ...proto import State, Update, encode_update, pb
 from ..config import Config
 from ..step import Result, Step
 from .apart import read_upload, run_apart
-from .case import Case, Proposal
+from .case import Case
 from .guide import Guide, Outcome
 from .journal import Journal
+from .messages import check_message, lc2_message, volume_message
 from .outlet import Outlet
 from .setup import Networks
 from .statistics import Statistics
@@ -65,12 +65,13 @@ class Commands:
     def status(self) -> pb.Status:
         case, step = self._case, self._worker.guide.step
         return pb.Status(
-            volume=_volume_info(case.volume),
-            pending_volume=_volume_info(self._pending),
+            volume=volume_message(case.volume),
+            pending_volume=volume_message(self._pending),
             keyframes=step.keyframe_count,
+            keyframe=self._worker.last_keyframe if step.keyframe_count else None,
             sweeping=step.sweeping,
-            known_point=_check_message(case.check) if case.check else None,
-            pending_lc2=_lc2_message(case.proposal) if case.proposal else None,
+            known_point=check_message(case.check) if case.check else None,
+            pending_lc2=lc2_message(case.proposal) if case.proposal else None,
             lc2_applied=bool(case.corrections),
             recording=self._journal.active,
             video_hz=self._video.status().rate_hz,
@@ -88,7 +89,7 @@ class Commands:
             choices = (pb.Series(key=key, description=words) for key, words in found)
             return pb.LoadVolumeResponse(series=choices)
         self._offer(found, cases_ended)
-        return pb.LoadVolumeResponse(volume=_volume_info(found))
+        return pb.LoadVolumeResponse(volume=volume_message(found), patient=found.patient)
 
     def offer_volume(self, volume: Volume) -> str:
         """Hold a volume that is already in memory as pending. Returns its id."""
@@ -135,8 +136,8 @@ class Commands:
 
     # Keyframes, force and pose
 
-    def set_keyframe(self) -> None:
-        self._worker.take_keyframe()
+    def set_keyframe(self, breathing_phase: pb.BreathingPhase) -> None:
+        self._worker.take_keyframe(breathing_phase)
 
     def set_sweep(self, sweeping: bool) -> None:
         self._command(Command.START_SWEEP if sweeping else Command.END_SWEEP, lambda case, _: case)
@@ -183,7 +184,7 @@ class Commands:
 
         checked = self._command(Command.CHECK_KNOWN_POINT, check).check
         assert checked is not None
-        return _check_message(checked)
+        return check_message(checked)
 
     # LC2
 
@@ -195,7 +196,7 @@ class Commands:
         finally:
             self._refining.release()
         assert proposal is not None
-        return _lc2_message(proposal)
+        return lc2_message(proposal)
 
     def accept_lc2(self, result_id: str) -> None:
         self._correct(Command.ACCEPT_LC2, lambda case: case.accepted(result_id))
@@ -315,34 +316,3 @@ def _in_cbct(result: Result, column: float, row: float) -> Array:
     if result.deformation is not None:
         found_mm, _ = result.deformation.to_cbct(found_mm)
     return np.asarray(found_mm[0])
-
-
-def _volume_info(volume: Volume | None) -> pb.VolumeInfo | None:
-    if volume is None:
-        return None
-    return pb.VolumeInfo(
-        volume_id=volume.id,
-        description=volume.description,
-        size=volume.hu.shape[::-1],
-        spacing_mm=volume.spacing_mm.tolist(),
-    )
-
-
-def _check_message(check: KnownPointCheck) -> pb.KnownPointCheck:
-    return pb.KnownPointCheck(
-        error_mm=check.error_mm, tolerance_mm=check.tolerance_mm, passed=check.passed
-    )
-
-
-def _lc2_message(proposal: Proposal) -> pb.Lc2Result:
-    result = proposal.result
-    return pb.Lc2Result(
-        result_id=proposal.id,
-        acceptable=result.acceptable,
-        reason=result.reason,
-        similarity_before=result.similarity_before,
-        similarity_after=result.similarity_after,
-        shift_mm=result.shift_mm,
-        rotation_deg=result.rotation_deg,
-        corrected_from_lps=result.corrected_from_lps.ravel().tolist(),
-    )

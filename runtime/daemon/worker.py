@@ -5,12 +5,14 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ...drivers.recording.recording_pb2 import Command
 from ...drivers.samples import VideoFrame
 from ...drivers.video.source import VideoSource
 from ...errors import DeviceError, InputError
+from ...proto import pb
+from ...proto.words import describe_keyframe
 from ..step import Frame
 from .align import Aligner
 from .guide import Guide
@@ -26,6 +28,11 @@ _POLL_S = 0.02
 _NO_VIDEO_S = 1.0
 _STALLED_S = 4.0
 _STOP_S = 2.0
+
+
+class _KeyframeRequest(NamedTuple):
+    answer: Future[None]
+    breathing_phase: pb.BreathingPhase
 
 
 class Worker:
@@ -45,14 +52,15 @@ class Worker:
         self._video, self._outlet, self._journal = video, outlet, journal
         self._statistics, self._watchdog = statistics, watchdog
         self._jobs: deque[tuple[Future[Any], Callable[[], Any]]] = deque()
-        self._keyframe_requests: deque[Future[None]] = deque()
+        self._keyframe_requests: deque[_KeyframeRequest] = deque()
+        self.last_keyframe: pb.KeyframeInfo | None = None
         self._failure = ""
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="worker", daemon=True)
 
     @property
     def awaits_keyframe(self) -> bool:
-        asked = any(not answer.cancelled() for answer in self._keyframe_requests.copy())
+        asked = any(not answer.cancelled() for answer, _ in self._keyframe_requests.copy())
         return asked and bool(self.guide.standing.volume_id)
 
     def start(self) -> None:
@@ -70,10 +78,10 @@ class Worker:
         self._jobs.append((answer, job))
         return _awaited(answer)
 
-    def take_keyframe(self) -> None:
+    def take_keyframe(self, breathing_phase: pb.BreathingPhase) -> None:
         """Take the next frame, and wait until its update is out."""
         answer: Future[None] = Future()
-        self._keyframe_requests.append(answer)
+        self._keyframe_requests.append(_KeyframeRequest(answer, breathing_phase))
         wait([answer], _NO_VIDEO_S)
         if (reason := self._video.status().reason) and answer.cancel():
             raise InputError(f"no keyframe was taken: {reason}")
@@ -93,17 +101,17 @@ class Worker:
             if not self._failure or not self._video.status().live:
                 self._watchdog()
 
-    def _claim_keyframe_requests(self) -> Iterator[Future[None]]:
+    def _claim_keyframe_requests(self) -> Iterator[_KeyframeRequest]:
         while self._keyframe_requests:
-            answer = self._keyframe_requests.popleft()
-            if answer.set_running_or_notify_cancel():
-                yield answer
+            request = self._keyframe_requests.popleft()
+            if request.answer.set_running_or_notify_cancel():
+                yield request
 
     def _process_safely(self, video: VideoFrame) -> None:
         requests = list(self._claim_keyframe_requests())
         refusal: Exception | None
         try:
-            refusal = self._process(video, wants_keyframe=bool(requests))
+            refusal = self._process(video, requests[-1] if requests else None)
             self._failure = ""
         except Exception as error:
             cause = str(error) if isinstance(error, DeviceError) else type(error).__name__
@@ -113,34 +121,34 @@ class Worker:
             if self._failure != cause:
                 log.exception("processing failed")
             self._failure = cause
-        for answer in requests:
+        for answer, _ in requests:
             if refusal is None:
                 answer.set_result(None)
             else:
                 answer.set_exception(refusal)
 
-    def _process(self, video: VideoFrame, wants_keyframe: bool) -> InputError | None:
+    def _process(self, video: VideoFrame, request: _KeyframeRequest | None) -> InputError | None:
         """Returns why a wanted keyframe was refused."""
         lap = self._statistics.lap
         self._statistics.start_frame()
         frame = self.aligner.align(video)
         lap("align")
-        refusal = self._try_keyframe(frame) if wants_keyframe else None
-        self._journal.frame(frame, wants_keyframe)
+        refusal = self._try_keyframe(frame, request.breathing_phase) if request else None
+        self._journal.frame(frame, request is not None)
         outcome = self.guide.process(frame, lap)
         self._outlet.show(outcome, video.time_ns - self.aligner.video_delay_ns)
         lap("publish")
         self._statistics.finish_frame(video.time_ns)
         return refusal
 
-    def _try_keyframe(self, frame: Frame) -> InputError | None:
+    def _try_keyframe(self, frame: Frame, phase: pb.BreathingPhase) -> InputError | None:
         try:
             number = self.guide.step.take_keyframe(frame)
         except InputError as error:
             self._journal.command(Command(kind=Command.SET_KEYFRAME, refusal=str(error)))
             return error
-        force = "an unknown force" if frame.force_n is None else f"{frame.force_n:.1f} N"
-        outcome = f"keyframe {number} taken at {force} and an unknown breathing phase"
+        self.last_keyframe = pb.KeyframeInfo(force_n=frame.force_n, breathing_phase=phase)
+        outcome = f"keyframe {number} {describe_keyframe(self.last_keyframe)}"
         self._journal.command(Command(kind=Command.SET_KEYFRAME, outcome=outcome))
         log.info("%s", outcome)
         return None

@@ -78,7 +78,9 @@ class Service(GuidanceServicer):
 
     def SetKeyframe(self, request: pb.SetKeyframeRequest, context: Context) -> pb.Status:
         with _refusals(context):
-            self._backend.set_keyframe()
+            if request.breathing_phase not in pb.BreathingPhase.values():
+                raise MalformedError("this daemon does not know that breathing phase")
+            self._backend.set_keyframe(request.breathing_phase)
             return self._status()
 
     def SetSweep(self, request: pb.SetSweepRequest, context: Context) -> pb.Status:

@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -6,7 +9,9 @@ from typer.testing import CliRunner
 
 from livecbct.calibration import Volume, write_volume
 from livecbct.errors import InputError
+from livecbct.proto import pb
 from livecbct.runtime.case_command import app
+from support.dicom import oblique_volume, save, slices_of
 from support.stand_in_daemon import picture, serving
 from support.waiting import wait_until
 
@@ -29,7 +34,8 @@ def case(daemon):
 @pytest.mark.parametrize(
     "words, call",
     [
-        ("keyframe", ("set_keyframe",)),
+        ("keyframe", ("set_keyframe", pb.BREATHING_PHASE_UNKNOWN)),
+        ("keyframe --breathed out", ("set_keyframe", pb.BREATHING_PHASE_OUT)),
         ("sweep start", ("set_sweep", True)),
         ("sweep stop", ("set_sweep", False)),
         ("tare", ("tare",)),
@@ -63,6 +69,34 @@ def test_a_volume_is_used_only_once_chosen_and_confirmed(daemon, case, tmp_path)
     assert not daemon.calls
     assert "6x5x4" in case("load", tmp_path, "--series", 2, "--yes").stdout
     assert daemon.calls == [("confirm_volume", "new")]
+
+
+def test_the_patient_is_named_only_to_a_person_who_is_asked(daemon, case, tmp_path):
+    slices = slices_of(oblique_volume())
+    for one in slices:
+        one.SeriesDescription = "Liver"
+    save(slices, tmp_path)
+    assert "Quixote" not in case("load", tmp_path, "--yes").stdout
+    ours, theirs = os.openpty()
+    os.write(ours, b"n\n")
+    command = [
+        sys.executable,
+        "-m",
+        "livecbct",
+        "case",
+        "load",
+        tmp_path,
+        "--address",
+        daemon.address,
+    ]
+    subprocess.run(command, stdin=theirs, stdout=theirs, stderr=theirs, timeout=60, check=False)
+    shown = b""
+    while b"[y/N]" not in shown:
+        shown += os.read(ours, 65536)
+    os.close(ours)
+    os.close(theirs)
+    assert b"Patient: Quixote Alonso" in shown
+    assert len(daemon.calls) == 1
 
 
 def test_lc2_is_applied_only_when_accepted(daemon, case):

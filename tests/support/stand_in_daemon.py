@@ -84,7 +84,7 @@ class StandIn:
         info = pb.VolumeInfo(
             volume_id="new", size=self.volume.hu.shape[::-1], spacing_mm=self.volume.spacing_mm
         )
-        return pb.LoadVolumeResponse(volume=info)
+        return pb.LoadVolumeResponse(volume=info, patient=self.volume.patient)
 
     def map_points(self, points_mm, to_cbct):
         support = np.full(len(points_mm), Support.MEASURED, np.uint8)

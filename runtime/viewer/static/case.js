@@ -3,6 +3,7 @@
 import { call, upload } from "./link.js";
 
 const POLL_MS = 1000;
+const PHASES = { BREATHING_PHASE_OUT: "breathed out", BREATHING_PHASE_IN: "breathed in" };
 
 const element = (id) => document.getElementById(id);
 const prompt = element("prompt");
@@ -56,7 +57,7 @@ function load(files, series = "") {
     "Uploading the volume",
     () => upload(files, series, advance),
     (reply) => {
-      if (reply.volume) return offerVolume(reply.volume);
+      if (reply.volume) return offerVolume(reply.volume, reply.patient || "The file names no patient");
       const list = document.createElement("select");
       list.append(...reply.series.map(({ key, description }) => new Option(description, key)));
       ask("Which series?", { Load: () => load(files, list.value) });
@@ -71,11 +72,16 @@ function describe({ description, size, spacing_mm }) {
   return description ? `${description} · ${grid}` : grid;
 }
 
-function offerVolume(volume) {
+function offerVolume(volume, patient = "Another client uploaded it") {
   offered.add(volume.volume_id);
-  ask(`Is this the present patient's scan? ${describe(volume)}`, {
+  ask(`Is this the present patient's scan? ${patient} · ${describe(volume)}`, {
     "Use it": () => command("Take a keyframe next.", "confirm_volume", volume.volume_id),
   });
+}
+
+function describeKeyframe({ force_n, breathing_phase }) {
+  const force = force_n === undefined ? "unknown force" : `${force_n.toFixed(1)} N`;
+  return `${force}, ${PHASES[breathing_phase] ?? "breath unknown"}`;
 }
 
 function offerLc2(result) {
@@ -120,6 +126,7 @@ async function refresh() {
   const { volume, keyframes, known_point, pending_volume, pending_lc2 } = status;
   element("summary").textContent = [
     volume ? `${keyframes} keyframe${keyframes === 1 ? "" : "s"}` : "no volume",
+    status.keyframe && describeKeyframe(status.keyframe),
     volume && `point ${known_point ? (known_point.passed ? "checked" : "FAILED") : "not checked"}`,
     status.lc2_applied && "LC2 applied",
     volume && describe(volume),
@@ -134,6 +141,7 @@ async function refresh() {
   const isQuestionOpen = choices.childElementCount > 0;
   if (before && before.volume?.volume_id !== volume?.volume_id) {
     for (const box of landmark) box.value = "";
+    element("breath").selectedIndex = 0;
     if (isQuestionOpen) say("");
   }
   if (isQuestionOpen || !progress.hidden) return;
@@ -162,7 +170,7 @@ export async function startCaseControls() {
     "load-folder": () => element("folder").click(),
     tare: () => command("Force zeroed.", "tare"),
     keyframe: () => {
-      const take = () => command("Keyframe taken.", "set_keyframe");
+      const take = () => command("Keyframe taken.", "set_keyframe", element("breath").value);
       if (!status.keyframes) return take();
       ask("Does the tissue lie as it did in the scan? This replaces the plane's keyframe.", {
         Yes: take,

@@ -21,12 +21,13 @@ from livecbct.calibration.lc2 import Lc2Result
 from livecbct.calibration.links import Lag, Preset, Registration
 from livecbct.drivers.phantom import Moment
 from livecbct.errors import DeviceError, InputError
-from livecbct.proto import Client, Pose, State, Support
+from livecbct.proto import Client, Pose, State, Support, pb
 from livecbct.runtime import metrics
 from livecbct.runtime.config import Config
 from livecbct.runtime.daemon import commands
 from livecbct.runtime.daemon.daemon import Daemon
 from livecbct.runtime.step import Step
+from support.dicom import oblique_volume, save, slices_of
 from support.theatre import IDENTITY, Theatre, insist, phantom, tables, update_where
 from support.waiting import wait_until
 
@@ -81,6 +82,29 @@ def test_an_uploaded_volume_shows_only_once_confirmed(theatre, tmp_path):
     theatre.client.confirm_volume(pending.volume_id)
     assert insist(theatre.client.set_keyframe).keyframes == 1
     assert theatre.until(State.DEFORMED).volume_id == pending.volume_id
+
+
+def test_only_the_uploader_learns_whose_volume_it_is(theatre, tmp_path, caplog):
+    caplog.set_level("INFO")
+    slices = slices_of(oblique_volume())
+    for one in slices:
+        one.SeriesDescription, one.PatientID, one.PatientBirthDate = "Liver", "4815", "19610412"
+    save(slices, tmp_path)
+    reply = theatre.client.load_volume(tmp_path)
+    assert reply.patient == "Quixote Alonso, ID 4815, born 1961-04-12"
+    told = f"{theatre.client.status()} {theatre.client.confirm_volume(reply.volume.volume_id)}"
+    assert "Liver" in told and "Quixote" not in told + caplog.text
+
+
+def test_a_keyframes_force_and_breathing_phase_are_told_or_said_to_be_unknown(theatre, caplog):
+    caplog.set_level("INFO")
+    theatre.begin()
+    assert "taken at 1.0 N, breathing phase unknown" in caplog.text
+    told = insist(lambda: theatre.client.set_keyframe(pb.BREATHING_PHASE_OUT)).keyframe
+    assert (told.force_n, told.breathing_phase) == (pytest.approx(1), pb.BREATHING_PHASE_OUT)
+    with pytest.raises(InputError, match="breathing phase"):
+        theatre.client.set_keyframe(9)
+    assert not theatre.client.end_case().HasField("keyframe")
 
 
 def test_of_several_volumes_in_an_upload_none_is_taken_until_one_is_chosen(theatre, tmp_path):

@@ -49,7 +49,7 @@ def test_each_command_reaches_the_daemon(daemon, client):
     client.end_case()
     expected = [
         ("confirm_volume", "v"),
-        ("set_keyframe",),
+        ("set_keyframe", pb.BREATHING_PHASE_UNKNOWN),
         ("set_sweep", True),
         ("tare",),
         ("set_target", "path", np.array([[1, 2, 3], [4, 5, 6]]), "v"),

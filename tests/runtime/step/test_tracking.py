@@ -248,6 +248,21 @@ def test_a_new_keyframe_replaces_only_those_of_its_plane():
     assert scene.show(gap=10).keyframe_id == 2
 
 
+def test_a_step_saved_by_release_0_1_goes_on():
+    live, fresh = Scene().keyed(), Scene()
+    live.step.start_sweep()
+    live.show(gap=0.7, shift=(0, 2))
+    saved = {
+        name: value
+        for name, value in live.step.save().items()
+        if not name.endswith((".adrift_mm", "stretch.seen"))
+    }
+    fresh.step.load(saved | {"live.patches": np.zeros((16, 1024), np.uint8)})
+    result = fresh.step.process(live.frame(gap=1.4, shift=(0, 3)))
+    assert fresh.step.keyframe_count == 3
+    assert errors_mm(result, shift=(0, 3)).mean() < 0.2
+
+
 def test_a_saved_step_goes_on_exactly_as_the_live_one():
     live, fresh = Scene(network("padreg")).keyed(force_n=1), Scene(network("padreg"))
     live.step.start_sweep()

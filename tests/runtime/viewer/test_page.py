@@ -207,8 +207,9 @@ def test_a_case_from_start_to_end(page, daemon, tmp_path):
     expect(page.locator("#prompt")).to_contain_text(daemon.refusal)
     daemon.refusal = None
     daemon.case.MergeFrom(pb.Status(lc2_applied=True, recording=True))
+    page.get_by_label("Breathing phase").select_option("In")
     for buttons, call in [
-        (["Keyframe"], ("set_keyframe",)),
+        (["Keyframe"], ("set_keyframe", pb.BREATHING_PHASE_IN)),
         (["Start sweep"], ("set_sweep", True)),
         (["Run LC2", "Accept"], ("accept_lc2", "lc2-1")),
         (["Undo LC2"], ("undo_lc2",)),
