@@ -98,3 +98,9 @@ def trend(field: Array, weight: Array) -> Array:
     moments = (weighted @ basis.T).astype(np.float64)
     moments += np.diag([1, 1, 0]) * moments[2, 2] + 1e-6 * np.eye(3)
     return cv2.transform(grid, np.linalg.solve(moments, weighted @ field.reshape(-1, 2)).T)
+
+
+def smoothed(field: Array, sigma: float) -> Array:
+    """A blur that keeps the field's slope at the edges."""
+    plane = trend(field, np.ones(field.shape[:2], np.float32))
+    return np.asarray(plane + blurred(field - plane, sigma))

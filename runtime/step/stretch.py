@@ -18,6 +18,7 @@ from .zoom import CHANGED
 
 _MIN_ZOOM = 0.015
 _RESTORED = 0.008
+_UNDONE_SHARE = 0.4
 # How much a press may differ from an even squeeze by the probe's advance, as a share of that.
 _PRESS_SLACK = 0.7
 # Of an even stretch along depth: the fastest that a press gives, and that breathing does.
@@ -28,7 +29,7 @@ _STEADY_FORCE_N = 0.3
 _UNEVEN_JUMP, _UNEVEN_ZOOM, _UNEVEN_DEPTH = 0.55, 0.4, 0.25
 _MAX_BULGE = 0.08
 _MIN_SPREAD_CELLS = 0.15
-_MIN_CELLS = 64
+_MIN_SHARE = 0.1
 # A thinner track may have strayed, so what it shows is not held against later frames.
 _SURE_SHARE = 0.2
 _EVERY_OTHER = np.s_[::2, ::2]
@@ -61,7 +62,7 @@ class _Fit:
         places, shifts = (
             values[_EVERY_OTHER][where] for values in (pixel_grid(rows, columns), field_cells)
         )
-        if len(places) < _MIN_CELLS:
+        if len(places) < _MIN_SHARE * where.size:
             return None
         centre, mean = places.mean(axis=0), shifts.mean(axis=0)
         arms, shifts = places - centre, shifts - mean
@@ -108,7 +109,7 @@ class StretchWatch:
         now = _Moment(rest_cells, measured, squeeze, planes.now.cell_mm, force_n, time_ns)
         before, self._before = self._before, now
         if before and np.allclose(before.cell_mm, now.cell_mm, rtol=_RESTORED):
-            self._stretch = self._stretch + _jump(before, now)
+            self._stretch = _after_jump(self._stretch, before, now)
         # Against the keyframe, for a knob that was turned slowly or while nothing was tracked.
         if whole := _Fit.of(rest_cells, measured):
             if np.abs(whole.stretch).max() < _RESTORED:
@@ -118,19 +119,24 @@ class StretchWatch:
                     raise Refusal(State.INVALID, CHANGED)
                 self._stretch = whole.stretch.astype(np.float64)
         if self.has_changed:
-            raise Refusal(State.INVALID, CHANGED)
+            raise Refusal(State.INVALID, f"{CHANGED}, and ease the press if this stays")
         self._stretch = np.zeros(2)
 
 
-def _jump(before: _Moment, now: _Moment) -> Array:
-    """The scanner's stretch between two tracked frames, which as a rule is none."""
+def _after_jump(stretch: Array, before: _Moment, now: _Moment) -> Array:
+    """The scanner's stretch, given what it was at the last tracked frame."""
     fit = _Fit.of(now.rest_cells - before.rest_cells, now.measured & before.measured)
     steady = abs(now.force_n - before.force_n) < _STEADY_FORCE_N
     by_tissue = (_BREATHED_PER_S if steady else _PRESSED_PER_S) * (now.time_ns - before.time_ns)
     squeeze = now.squeeze - before.squeeze
-    if fit and (fit.is_zoom(squeeze, _UNEVEN_JUMP) or fit.is_depth(squeeze, by_tissue / 1e9)):
-        return fit.stretch
-    return np.zeros(2)
+    if fit is None:
+        return stretch
+    jumps = fit.is_zoom(squeeze, _UNEVEN_JUMP) or fit.is_depth(squeeze, by_tissue / 1e9)
+    undoes = np.linalg.norm(stretch + fit.stretch) < _UNDONE_SHARE * np.linalg.norm(stretch)
+    # No press undoes a zoom of both axes, so there a rough likeness will do.
+    if undoes and (jumps or abs(stretch[0]) > _MIN_ZOOM):
+        return np.zeros(2)
+    return stretch + fit.stretch if jumps else stretch
 
 
 def _rms(vectors: Array) -> float:

@@ -10,23 +10,25 @@ import numpy as np
 
 from ...arrays import Array
 from ...calibration.geometry.fields import length
-from .grids import scaled, trend
+from .grids import scaled, smoothed, trend
 from .keyframes import Choice, Keyframe
 from .spline import continued
 from .tracker import Track
 from .view import Placed
 
 _STEP_MM = 0.5
-_MIN_SHARE = 0.6
+_MIN_SHARE = 0.6  # of the unshadowed fan
 # Tissue that has moved less than this where it is seen is taken to be as still where it is not.
 _STILL_MM = 1.0
-_AT_REST_MM = 0.6
-# The most that slanting vessels seem to move, in mm for each mm across planes.
-_SEEMING_WHOLE, _SEEMING_LOCAL = 0.04, 0.1
+_AT_REST_MM, _MOST = 0.6, 0.7
+_BUMP_CELLS = 6.0
+# The most that slanting structures seem to move, in mm for each mm across planes.
+_SEEMING_WHOLE, _SEEMING_LOCAL = 0.04, 1.0
 
 
 def should_chain(choice: Choice, track: Track, now: Placed, reach_mm: float) -> bool:
-    if choice.distance_mm < _STEP_MM or track.share < _MIN_SHARE:
+    unshadowed = np.count_nonzero(now.view.fan_cells & ~now.view.shadow_cells)
+    if choice.distance_mm < _STEP_MM or track.measured.sum() < _MIN_SHARE * unshadowed:
         return False
     return bool(np.abs(_adrift_mm(choice.keyframe, now)).max() <= reach_mm)
 
@@ -37,10 +39,11 @@ def chained(new_id: int, to: Keyframe, track: Track, now: Placed, tissue_cells: 
     clear = cv2.dilate((~track.measured & now.view.fan_cells).view(np.uint8), square) == 0
     weight = (measured * (0.99 * clear + 1e-3)).astype(np.float32)
     offset_cells, adrift_mm = continued(tissue_cells, weight, now.aspect), _adrift_mm(to, now)
-    still = now.high_mm(offset_cells, track.measured) < _STILL_MM
-    whole_cells = trend(offset_cells, weight)
-    if still and now.high_mm(whole_cells, track.measured) < _AT_REST_MM:
-        swept_mm = np.abs(adrift_mm).max()
+    lengths_mm = length(offset_cells * now.cell_mm)
+    swept_mm = float(np.abs(adrift_mm).max())
+    whole_cells = trend(offset_cells, weight * (lengths_mm < _STILL_MM))
+    mostly_still = np.quantile(lengths_mm[track.measured], _MOST) < _AT_REST_MM
+    if mostly_still and now.high_mm(whole_cells, track.measured) < _AT_REST_MM:
         whole_cells, local_cells = (
             _shortened(part, now.cell_mm, rate * swept_mm)
             for part, rate in (
@@ -49,7 +52,13 @@ def chained(new_id: int, to: Keyframe, track: Track, now: Placed, tissue_cells: 
             )
         )
         offset_cells, adrift_mm = whole_cells + local_cells, 0 * adrift_mm
-    known = None if still else cv2.dilate(measured, square) > 0
+    if now.high_mm(offset_cells, track.measured) < _STILL_MM and not adrift_mm.any():
+        return Keyframe(new_id, to.root_id, now, offset_cells, None, adrift_mm)
+    known = cv2.dilate(measured, square) > 0
+    if _SEEMING_LOCAL * swept_mm > _STILL_MM:
+        # In moving tissue, nothing tells a bump in the offset from a slanting structure.
+        bumps_mm = length((offset_cells - smoothed(offset_cells, _BUMP_CELLS)) * now.cell_mm)
+        known &= bumps_mm < _STILL_MM
     return Keyframe(new_id, to.root_id, now, offset_cells, known, adrift_mm)
 
 

@@ -21,7 +21,7 @@ from ...calibration.geometry.fields import (
 )
 from ..registrar import Registrar
 from .ahead import ahead
-from .grids import CELL_PX, blurred, flat, moved, resized, smoothstep, trend
+from .grids import CELL_PX, blurred, flat, moved, resized, smoothed, smoothstep
 from .match import Match, Pair, match
 from .press import PressModel
 from .saved import Saved, packed
@@ -29,6 +29,7 @@ from .spline import continued
 from .view import Placed
 
 _MIN_WIDE_MATCH = 0.26
+_MIN_BACKING_MATCH = 0.32
 _MIN_NARROW_MATCH = 0.14
 _SPILL = 0.4
 _MAX_ROUND_TRIP_PX = 2.0
@@ -44,6 +45,8 @@ _SETTLED_PX = 2.5
 _MAX_PASSES = 3
 _EDGE_SHARE = 0.125
 _EDGE_CELLS = 2.0
+_CARRIED_CELLS = 0.4
+_SHALLOW_SHARE = 0.4
 _SURE_MATCH = 0.5
 _REVERSE_EVERY = 6
 _RETRY_EVERY = 12
@@ -58,7 +61,7 @@ class Track:
     """To the keyframe. Where not measured, it continues from where it is."""
     measured: Mask
     share: float
-    """Of what both pictures show and the keyframe has texture in, how much is measured."""
+    """Of what both pictures show and the keyframe has texture in, how much passes the checks."""
     failure: str
     """The check that most of the fan failed, if one did."""
 
@@ -191,7 +194,7 @@ class Tracker:
     ) -> tuple[Track, Mask]:
         key, now = planes.key.view, planes.now.view
         for remaining in reversed(range(passes)):
-            guess_cells = _smoothed(guess_cells, 1.0)
+            guess_cells = smoothed(guess_cells, 1.0)
             pair = Pair.warped(key, now, guess_cells)
             if consistent is None:
                 back = ahead(self._register, pair.now, pair.key, now.cells)
@@ -240,16 +243,30 @@ def judge(
     area_change = jacobian_determinant(field_cells)
     folded = (area_change < _AREA_CHANGE[0]) | (area_change > _AREA_CHANGE[1])
     unfolded = cv2.dilate(folded.astype(np.uint8), np.ones((3, 3), np.uint8)) == 0
-    measured = _without_islands(matched & consistent & unfolded)
+    measured = matched & consistent & unfolded
+    measured = _without_islands(measured & ~_clutter(planes, field_cells, measured))
     total = max(int((scores.textured | measured).sum()), int(0.1 * measured.size))
     share = float(measured.sum() / total)
+    # A weak match keeps the track, but may be of layers that have slipped by one.
+    backed = measured & (cv2.dilate(scores.wide, np.ones((9, 9), np.uint8)) > _MIN_BACKING_MATCH)
     failure = ""
-    if share < min_share:
+    if share < min_share or not backed.any():
         failure = "the picture does not match the keyframe"
         if matched.sum() >= 2 * _MIN_SHARE * total:
             folds = (matched & ~unfolded).sum() > (matched & ~consistent).sum()
             failure = "the field folds" if folds else "the field differs forward and backward"
-    return Track(_continued(planes, field_cells, measured, scores), measured, share, failure)
+    return Track(_continued(planes, field_cells, measured, scores), backed, share, failure)
+
+
+def _clutter(planes: Planes, field_cells: Array, measured: Mask) -> Mask:
+    """Deep echoes that go with a moving probe, while most do not: its own reverberation."""
+    carried = measured & (length(field_cells) < _CARRIED_CELLS)
+    carried &= length(planes.tissue_cells(field_cells)) > 2 * _CARRIED_CELLS
+    deep = slice(round(_SHALLOW_SHARE * len(carried)), None)
+    clutter = np.zeros_like(carried)
+    if 2 * np.count_nonzero(carried[deep]) < np.count_nonzero(measured[deep]):
+        clutter[deep] = carried[deep]
+    return clutter
 
 
 def _without_islands(mask: Mask) -> Mask:
@@ -272,8 +289,3 @@ def _continued(planes: Planes, field_cells: Array, trusted: Mask, scores: Match)
     return planes.field_cells(
         continued(planes.tissue_cells(field_cells), weight, planes.now.aspect)
     )
-
-
-def _smoothed(field_cells: Array, sigma_cells: float) -> Array:
-    plane = trend(field_cells, np.ones(field_cells.shape[:2], np.float32))
-    return np.asarray(plane + blurred(field_cells - plane, sigma_cells))

@@ -13,7 +13,7 @@ from .frame import Picture
 from .grids import cells_of, from_resized, resized, with_unit_normal
 
 _MAX_BLACK_GREY = 20  # limited-range video has its black at 16
-_SHADOW_SHARE = 0.3  # of the fan's median
+_SHADOW_SHARE, _DIM_SHARE = 0.3, 0.5  # of the tissue's median
 _OVERLAY_GREY = 250
 _MIN_PATCH_SHARE = 0.03
 
@@ -63,9 +63,15 @@ class View:
     def shadow_cells(self) -> Mask:
         """Dark and wider than a vessel. What matches there is the scanner's own pattern."""
         grey = resized(self.image, self.cells)
-        dark = (grey < _SHADOW_SHARE * np.median(grey[self.fan_cells])) | ~self.fan_cells
+        greys = np.sort(grey[self.fan_cells], kind="stable")
+        # Behind gas, the median of the whole fan can lie in the shadow.
+        first = np.searchsorted(greys, _SHADOW_SHARE * greys[len(greys) * 9 // 10])
+        tissue = greys[(first + len(greys)) // 2]
+        dark = (grey < _SHADOW_SHARE * tissue) | ~self.fan_cells
         wide = cv2.morphologyEx(dark.view(np.uint8), cv2.MORPH_OPEN, np.ones((9, 9), np.uint8))
-        return np.asarray((wide > 0) & self.fan_cells)
+        # A shadow goes on downwards, where the scanner's gain lifts the noise in it.
+        behind = np.logical_or.accumulate((wide > 0) & self.fan_cells)
+        return np.asarray(((wide > 0) | (behind & (grey < _DIM_SHARE * tissue))) & self.fan_cells)
 
     @cached_property
     def white(self) -> Array:

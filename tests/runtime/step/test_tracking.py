@@ -135,6 +135,35 @@ def test_a_fixed_pattern_in_a_shadow_is_not_a_measurement():
     assert support_at(result, (14, 52, 0)) is Support.EXTRAPOLATED
 
 
+def test_a_shadow_over_most_of_the_fan_is_still_a_shadow():
+    scene = Scene()
+    pattern = (14 + 5 * grain(np.random.default_rng(0), (270, 150))).clip(0, 255)
+
+    def image(**motion):
+        picture = scene.image(**motion)
+        picture[30:, 70:] = pattern
+        return picture
+
+    result = scene.keyed(image=image()).show(image=image(shift=(1, 2)))
+    assert support_at(result, (14, 40, 0)) is Support.EXTRAPOLATED
+    assert support_at(result, (-20, 30, 0)) is Support.MEASURED
+
+
+def test_clutter_that_goes_with_a_sliding_probe_is_not_a_measurement():
+    scene = Scene()
+    pattern = (100 + 25 * grain(np.random.default_rng(0), (130, 90))).clip(0, 255)
+
+    def image(**motion):
+        picture = scene.image(**motion)
+        picture[170:, 130:] = pattern
+        return picture
+
+    scene.keyed(image=image())
+    results = [scene.show(image=image(slide=slide), slide=slide) for slide in (1, 2, 3, 3)]
+    assert support_at(results[-1], (20, 54, 0)) is Support.EXTRAPOLATED
+    assert np.percentile(errors_mm(results[-1]), 95) < 1
+
+
 def test_plain_layers_do_not_pin_a_sideways_shift():
     scene, rng = Scene(), np.random.default_rng(0)
     layers = 110 + 35 * grain(rng, (SHAPE[0], 1), 1, 2)
