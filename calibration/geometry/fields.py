@@ -69,10 +69,8 @@ def round_trip_residual_px(forward_px: Array, backward_px: Array) -> Array:
 
 def jacobian_determinant(field_px: Array) -> Array:
     """Local area change, by central differences. At or under zero, the field folds."""
-    along_y, along_x = np.gradient(field_px, axis=(0, 1))
-    return np.asarray(
-        (1 + along_x[..., 0]) * (1 + along_y[..., 1]) - along_y[..., 0] * along_x[..., 1]
-    )
+    (x_down, x_across), (y_down, y_across) = map(np.gradient, cv2.split(field_px))
+    return np.asarray((1 + x_across) * (1 + y_down) - x_down * y_across)
 
 
 def resize_field(field_px: Array, height: int, width: int) -> Array:

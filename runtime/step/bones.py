@@ -33,29 +33,46 @@ class Bones:
     """Of those, where a measurement is only the surface's, spilt over."""
 
 
-def rigid_bones(field: Array, measured: Mask, fan: Mask, bone: Mask, cell_mm: float) -> Bones:
-    """`bone` is where the CBCT has it; `field` is a guess that takes no account of that."""
-    bones = Bones(np.zeros_like(field), np.zeros_like(bone), np.zeros_like(bone))
-    count, labels, stats, _ = cv2.connectedComponentsWithStats(_with_marrow(bone, cell_mm))
-    if count == 1:
+@dataclass(frozen=True, eq=False)
+class Skeleton:
+    """The bones where the CBCT has them."""
+
+    labels: Array
+    pieces: list[tuple[int, bool]]
+    """Each bone's label, the largest first, and whether it is heavy."""
+
+    @classmethod
+    def of(cls, bone: Mask, cell_mm: float) -> "Skeleton":
+        _, labels, stats, _ = cv2.connectedComponentsWithStats(_with_marrow(bone, cell_mm))
+        widths, heights, areas = stats[:, 2:].T
+        largest = 1 + np.argsort(-areas[1:], kind="stable")[:_MAX_BONES]
+        heavy = widths * heights * cell_mm**2 > _HEAVY_MM2
+        # One more cell, so that interpolation does not bend the rim.
+        rimmed = cv2.dilate(labels.astype(np.uint16), np.ones((3, 3), np.uint8))
+        return cls(rimmed, [(int(n), bool(heavy[n])) for n in largest if areas[n] >= _MIN_CELLS])
+
+
+def rigid_bones(
+    field: Array, measured: Mask, fan: Mask, skeleton: Skeleton, cell_mm: float
+) -> Bones:
+    """`field` is a guess that takes no account of bone."""
+    bones = Bones(np.zeros_like(field), np.zeros_like(fan), np.zeros_like(fan))
+    if not skeleton.pieces:
         return bones
-    # One more cell, so that interpolation does not bend the rim.
-    rimmed = cv2.dilate(labels.astype(np.uint16), np.ones((3, 3), np.uint8))
+    rimmed = skeleton.labels
     carried = warp(rimmed, field, cv2.INTER_NEAREST).ravel()
     near_bone = np.flatnonzero(carried)
     distances, seen_count = distance_to(measured).ravel(), np.count_nonzero(measured)
     # As complex numbers, a turn is a product.
     guesses, rigid = (one.view(np.complex64).ravel() for one in (field, bones.field))
     side = len(field)
-    for label in 1 + np.argsort(-stats[1:, cv2.CC_STAT_AREA], kind="stable")[:_MAX_BONES]:
-        width, height, area = stats[label, 2:].tolist()
+    for label, heavy in skeleton.pieces:
         cells = near_bone[carried[near_bone] == label]
         distance = distances[cells]
         seen = np.count_nonzero(distance == 0)
-        if area < _MIN_CELLS or not guesses[cells].any() or seen > _MAX_SHARE_OF_SEEN * seen_count:
+        if not guesses[cells].any() or seen > _MAX_SHARE_OF_SEEN * seen_count:
             continue
         opaque = seen <= _MAX_SEEN_SHARE * np.count_nonzero(fan.ravel()[cells])
-        heavy = width * height * cell_mm**2 > _HEAVY_MM2
         # The fan may only graze a vertebra, or end in it, where its shadow can pass for a match.
         opaque |= heavy and seen < max(_SURFACE_MM2 / cell_mm**2, len(cells) / 2)
         weight = 1 / (1 + distance - distance.min()) ** 2

@@ -13,7 +13,7 @@ from ...arrays import Array
 from ...calibration.geometry.fan import Fan
 from .frame import Picture
 
-MAX_PATCHES = 1024
+_MAX_PATCHES = 1024
 _PATCH_PX = 4
 _BLOCK_PX = 8
 _MIN_PATCHES = 256
@@ -25,7 +25,7 @@ _GREY_STEP = 8
 
 
 def patches_of(picture: Picture) -> Array:
-    """(rows, columns, patches), spread over the fan."""
+    """(rows, columns, patches), in no order, so that any part of them covers the fan."""
     return np.asarray(picture.ultrasound.take(_patch_indices(picture.fan)))
 
 
@@ -69,8 +69,7 @@ def _patch_indices(fan: Fan) -> Array:
         corners = np.argwhere(fan.mask[top::step, left::step]) * step + (top, left)
         if len(corners) >= _MIN_PATCHES:
             break
-    if len(corners) > MAX_PATCHES:
-        corners = corners[np.sort(np.random.default_rng(0).permutation(len(corners))[:MAX_PATCHES])]
+    corners = np.random.default_rng(0).permutation(corners)[:_MAX_PATCHES]
     down, across = np.indices((_PATCH_PX, _PATCH_PX))[..., None]
     rows, columns = corners[:, 0] + down, corners[:, 1] + across
     return np.asarray(np.minimum(rows, height - 1) * width + np.minimum(columns, width - 1))

@@ -9,7 +9,7 @@ import numpy as np
 from ...arrays import Array, Mask
 from ...calibration.geometry.fields import jacobian_determinant, length
 from ...proto.update import State
-from .bones import rigid_bones
+from .bones import Skeleton, rigid_bones
 from .grids import blurred, distance_to, filled, scaled, smoothstep
 from .states import Refusal
 
@@ -21,15 +21,12 @@ _MAX_UNFOLDING_STEPS = 60
 
 
 def extrapolate(
-    field: Array, measured: Mask, fan: Mask, bone: Mask, fade_mm: float, cell_mm: float
+    field: Array, measured: Mask, fan: Mask, skeleton: Skeleton, fade_mm: float, cell_mm: float
 ) -> tuple[Array, Mask]:
-    """The whole field, and the cells whose measurement gave way to bone.
-
-    `bone` is where the CBCT has it.
-    """
+    """The whole field, and the cells whose measurement gave way to bone."""
     reach = max(fade_mm / cell_mm, _FADE_PER_DISPLACEMENT * float(length(field).max()))
     field = scaled(field, 1 - smoothstep((distance_to(fan) - 1) / reach))
-    bones = rigid_bones(field, measured, fan, bone, cell_mm)
+    bones = rigid_bones(field, measured, fan, skeleton, cell_mm)
     # Soft tissue around a bone takes up the difference.
     kept = measured & (cv2.dilate(bones.opaque.view(np.uint8), np.ones((3, 3), np.uint8)) == 0)
     if bones.cells.any():

@@ -43,7 +43,7 @@ def _lines(contrast: Array, least_grey: int) -> Iterator[tuple[slice, slice]]:
         return
     ink = cv2.threshold(contrast, least_grey, 255, cv2.THRESH_BINARY)[1]
     # The rules of a table would join its lines into one.
-    ink &= ~cv2.morphologyEx(ink, cv2.MORPH_OPEN, np.ones((_MAX_LINE_PX + 1, 1), np.uint8))
+    ink = cv2.morphologyEx(ink, cv2.MORPH_TOPHAT, np.ones((_MAX_LINE_PX + 1, 1), np.uint8))
     words = cv2.morphologyEx(ink, cv2.MORPH_CLOSE, np.ones((1, _WORD_GAP_PX), np.uint8))
     for outline in cv2.findContours(words, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         left, top, width, height = cv2.boundingRect(outline)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...proto.update import State
-from .change import MAX_PATCHES, change_between, has_grain, lasts, patches_of
+from .change import change_between, has_grain, lasts, patches_of
 from .frame import Picture
 from .saved import Saved, packed
 from .settings import StepSettings
@@ -19,6 +19,7 @@ _REPEAT_S = 0.06
 _REPEAT_MEMORY = 0.95
 _MAX_UNSEEN_MM = 1.0
 _CINE_PICTURES = 600
+_CINE_PATCHES = 256
 _CINE_RUN = 3
 # A picture that comes again is nearer to its first showing than to the one before.
 _CINE_NEARER = 0.5
@@ -117,7 +118,7 @@ class _Cine:
 
     def __init__(self) -> None:
         self._seen: deque[_Seen] = deque(maxlen=_CINE_PICTURES)
-        self._means = np.zeros((_CINE_PICTURES, MAX_PATCHES), np.float32)
+        self._means = np.zeros((_CINE_PICTURES, _CINE_PATCHES), np.float32)
         self._squares = np.full(_CINE_PICTURES, np.inf, np.float32)
         self._count = 0
         self._steps: deque[float] = deque(maxlen=8)
@@ -131,7 +132,9 @@ class _Cine:
             seen.pose = None
 
     def add(self, now: _Seen) -> None:
-        means = np.resize(now.patches.mean(axis=(0, 1), dtype=np.float32) - 64, MAX_PATCHES)
+        means = np.resize(
+            now.patches[..., :_CINE_PATCHES].mean((0, 1), np.float32) - 64, _CINE_PATCHES
+        )
         square = means @ means
         distances = self._squares - 2 * (self._means @ means) + square
         step = float(distances[(self._count - 1) % _CINE_PICTURES])

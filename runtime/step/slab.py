@@ -33,6 +33,11 @@ class CpuReslicer:
         self._voxels, self._sizes = volume.hu.ravel(), np.array(volume.hu.shape[::-1])
         self.forget()
 
+    def forget(self) -> None:
+        self._slab: _Slab | None = None
+        self._index_from_pixel: Array = np.empty(0)
+        self._still: tuple[Array, Mask] | None = None
+
     def sample(self, index_from_pixel: Array, field_px: Array) -> tuple[Array, Mask]:
         moved = cv2.inRange(field_px, (0, 0), (0, 0)) == 0
         is_same_plane = np.array_equal(index_from_pixel, self._index_from_pixel)
@@ -45,11 +50,6 @@ class CpuReslicer:
         found = in_bands(nodes, self._sizes, interpolate, still and (still, moved))
         self._index_from_pixel, self._still = index_from_pixel, still if moved.any() else found
         return found
-
-    def forget(self) -> None:
-        self._slab: _Slab | None = None
-        self._index_from_pixel: Array = np.empty(0)
-        self._still: tuple[Array, Mask] | None = None
 
     def close(self) -> None:
         self.forget()

@@ -9,6 +9,7 @@ from ...arrays import Array, Mask
 from ...calibration.geometry.fields import length
 from ...calibration.volumes.volume import Volume
 from ...proto.update import State, Support
+from .bones import Skeleton
 from .deformation import Deformation
 from .extrapolate import extrapolate
 from .grids import CELL_PX, cells_of, flat, from_resized, regridded, resized
@@ -25,11 +26,16 @@ class Slice:
     support: Array
 
 
+@dataclass(frozen=True, eq=False)
+class RigidSlice(Slice):
+    skeleton: Skeleton
+
+
 class Slicer:
     def __init__(self, settings: StepSettings, volume: Volume, reslicer: Reslicer) -> None:
         self._settings, self._volume, self._reslicer = settings, volume, reslicer
 
-    def rigid(self, now: Placed) -> Slice:
+    def rigid(self, now: Placed) -> RigidSlice:
         """The CBCT in the ultrasound's plane: square pixels, centred on the picture."""
         size_px = self._settings.slice_size_px
         height, width = now.view.image.shape
@@ -48,10 +54,12 @@ class Slicer:
             raise Refusal(
                 State.INVALID, "the probe's plane misses the CBCT; check the registration"
             )
-        return Slice(lps_from_pixel, hu, inside.view(np.uint8) * np.uint8(Support.EXTRAPOLATED))
+        support = inside.view(np.uint8) * np.uint8(Support.EXTRAPOLATED)
+        bone = resized(hu, still_px.shape) > self._settings.bone_hu
+        return RigidSlice(lps_from_pixel, hu, support, Skeleton.of(bone, CELL_PX * spacing_mm))
 
     def deformation(
-        self, now: Placed, rigid: Slice, tissue_cells: Array, measured: Mask
+        self, now: Placed, rigid: RigidSlice, tissue_cells: Array, measured: Mask
     ) -> Deformation:
         """Carry the tissue's displacement from the view's cells to the whole slice."""
         shape, cells = rigid.hu.shape, cells_of(rigid.hu.shape)
@@ -72,9 +80,10 @@ class Slicer:
                 (view_measured, view_from_pixel, shape),
             )
         )
-        bone = resized(rigid.hu, cells) > self._settings.bone_hu
         fade_mm = self._settings.fade_mm
-        whole, in_bone = extrapolate(field, measured_cells, fan_cells, bone, fade_mm, cell_mm)
+        whole, in_bone = extrapolate(
+            field, measured_cells, fan_cells, rigid.skeleton, fade_mm, cell_mm
+        )
         measured_pixels &= resized(in_bone.view(np.uint8) * np.uint8(255), shape) < 128
         fade_mm = max(fade_mm, 3 * cell_mm * float(length(whole).max()))
         slab_mm = self._settings.max_plane_gap_mm

@@ -23,7 +23,7 @@ from .result import Result
 from .saved import Saved
 from .settings import StepSettings
 from .slab import CpuReslicer
-from .slicing import Slicer
+from .slicing import Slice, Slicer
 from .states import Debounce, Refusal
 
 Lap = Callable[[str], object]
@@ -169,7 +169,7 @@ class Step:
             result = replace(result, state=refusal.state, reason=refusal.reason)
             if rigid is None or not _shows_slice(refusal):
                 return result
-            shown = rigid
+            shown: Slice = rigid
         else:
             assert motion is not None and deformation is not None and rigid is not None
             shown = self._slicer.deformed(deformation)

@@ -1,5 +1,6 @@
 """A long run while eight clients come and go. Age and memory must stay flat."""
 
+import time
 from contextlib import closing
 from dataclasses import replace
 
@@ -19,13 +20,15 @@ def test_age_and_memory_stay_flat(request, report):
     if not minutes:
         pytest.skip("runs with --soak MINUTES")
     rig = request.getfixturevalue("rig")
-    updates, records, memory_mb = [], [], []
+    updates, records, memory_mb, judging_ms = [], [], [], []
     with crowd(rig.daemon, 8, stay_s=15), closing(rig.operator.perform(DEMO, loops=True)) as stream:
         for sighting in stream:
             time_s, update = sighting.seen_s - sighting.take.start_s, sighting.update
             updates.append((time_s, 1000 * update.age_s, update.state is State.DEFORMED))
             if time_s > len(records):
+                started_s = time.thread_time()
                 record = rig.operator.judge(sighting)
+                judging_ms.append(1000 * (time.thread_time() - started_s))
                 records.append(replace(record, time_s=time_s - update.age_s, seen_s=time_s))
             if time_s > 10 * len(memory_mb):
                 memory_mb.append((time_s, rig.daemon.memory_mb()))
@@ -51,5 +54,13 @@ def test_age_and_memory_stay_flat(request, report):
         Check("DEFORMED when due", 100 * deformed.mean(), "at least", 98, "%"),
         Check("DEFORMED but wrong, of one a second", wrong, "at most", 0, "frames"),
     ]
+    for name, values, percentile in (
+        ("median age", ages_ms, 50),
+        ("p99 age", ages_ms, 99),
+        # The judge's work never changes, so this shows a machine whose own speed drifts.
+        ("the judge's CPU time", judging_ms, 50),
+    ):
+        fifths = (f"{np.percentile(part, percentile):.1f}" for part in np.array_split(values, 5))
+        report.about[f"soak: {name}, by fifths"] = f"{', '.join(fifths)} ms"
     report.add("Soak", DEMO, found, records, memory_mb)
     assert [str(check) for check in found if not check.passed] == []

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from livecbct.runtime.step.bones import rigid_bones
+from livecbct.runtime.step.bones import Skeleton, rigid_bones
 
 
 @pytest.mark.parametrize(("fan_rows", "is_bone"), [(68, True), (100, False)])
@@ -9,6 +9,6 @@ def test_a_large_dense_body_is_bone_unless_sound_sees_most_of_it(fan_rows, is_bo
     field = np.full((128, 128, 2), 0.3, np.float32)
     fan, dense = np.zeros((2, 128, 128), bool)
     fan[:fan_rows], dense[60:90, 50:75] = True, True
-    bones = rigid_bones(field, fan, fan, dense, cell_mm=2)
+    bones = rigid_bones(field, fan, fan, Skeleton.of(dense, 2), cell_mm=2)
     assert bones.opaque[80, 60] == is_bone
     assert not bones.field[80, 60].any()
