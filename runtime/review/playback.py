@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ... import __version__
 from ...calibration import Volume
 from ...drivers.recording import recording_pb2 as stored
 from ...drivers.recording.reader import Recording, is_recording
@@ -109,6 +110,10 @@ class Playback:
         now = networks.provenance(_BOOT_ID)
         if (then.models, then.backend) != (now.models, now.backend):
             self.notes.append(f"It was recorded with {', '.join(then.models)} on {then.backend}.")
+        if header.release != __version__:
+            self.notes.append(
+                f"It was recorded by release {header.release}, so results may differ."
+            )
         # Only the keys that the configuration states replace the recorded ones.
         stated = self._config.tracking.model_dump(exclude_unset=True)
         try:

@@ -10,6 +10,7 @@ import pytest
 import SimpleITK
 from mcap.reader import make_reader
 
+from livecbct import __version__
 from livecbct.calibration import Volume, lc2, write_volume
 from livecbct.calibration.geometry.rigid import rigid, transform_points
 from livecbct.drivers.phantom import Moment
@@ -75,6 +76,13 @@ def test_replay_under_other_settings_says_that_it_differs(case):
     )
     assert [update.slice_hu for _, update in playback][-1].shape == (64, 64)
     assert playback.notes[0].startswith("0 of the")
+
+
+def test_replay_names_the_release_that_recorded_if_it_is_another(case, monkeypatch):
+    monkeypatch.setattr("livecbct.runtime.review.playback.__version__", "9.0.0")
+    playback = Playback(case.path, phantom().volume, ONE_THREAD)
+    next(iter(playback))
+    assert playback.notes[0].startswith(f"It was recorded by release {__version__}")
 
 
 def test_replay_refuses_another_volume(case):
