@@ -14,6 +14,8 @@ from ...arrays import Array
 _FAINT_GREY, _BOLD_GREY = 40, 110
 # The echo of a calibration wire can have three.
 _MIN_STROKES = 4
+# Of the rows in and around a line, at least this share are all but free of strokes.
+_CLEAR_SHARE = 0.15
 _STROKE_PX = 11
 _WORD_GAP_PX = 33
 _MIN_LINE_PX, _MAX_LINE_PX = 5, 64
@@ -45,13 +47,21 @@ def _lines(contrast: Array, least_grey: int) -> Iterator[tuple[slice, slice]]:
     # The rules of a table would join its lines into one.
     ink = cv2.morphologyEx(ink, cv2.MORPH_TOPHAT, np.ones((_MAX_LINE_PX + 1, 1), np.uint8))
     words = cv2.morphologyEx(ink, cv2.MORPH_CLOSE, np.ones((1, _WORD_GAP_PX), np.uint8))
-    for outline in cv2.findContours(words, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+    # Not the outermost alone, as speckle may close in around a dialog.
+    outlines, links = cv2.findContours(words, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    for outline, (*_, hole_in) in zip(outlines, links[0] if outlines else (), strict=True):
         left, top, width, height = cv2.boundingRect(outline)
-        if _MIN_LINE_PX <= height <= min(width, _MAX_LINE_PX, len(ink) // 2):
-            box = np.s_[top : top + height, left : left + width]
-            strokes = 1 + np.count_nonzero(ink[box][:, 1:] > ink[box][:, :-1], axis=1)
-            if np.count_nonzero(strokes >= _MIN_STROKES) >= max(height / 3, _MIN_LINE_PX - 1):
-                yield box
+        if hole_in < 0 and _MIN_LINE_PX <= height <= min(width, _MAX_LINE_PX, len(ink) // 2):
+            rows, columns = slice(top, top + height), slice(left, left + width)
+            line, around = (_strokes(ink[span, columns]) for span in (rows, _widened(rows, height)))
+            if np.count_nonzero(line >= _MIN_STROKES) >= max(height / 3, _MIN_LINE_PX - 1) and (
+                np.quantile(around, _CLEAR_SHARE) <= 1 + np.median(line) / 8
+            ):
+                yield rows, columns
+
+
+def _strokes(ink: Array) -> Array:
+    return np.asarray(1 + np.count_nonzero(ink[:, 1:] > ink[:, :-1], axis=1))
 
 
 def _is_on_plain(image: Array, rows: slice, columns: slice) -> bool:

@@ -41,6 +41,14 @@ def test_no_line_of_a_form_or_of_an_annotation_is_left(ground, ink, scale, captu
     assert legible(wiped(image)) < 0.02
 
 
+def test_a_dialog_in_the_middle_of_fine_speckle_is_wiped_and_the_speckle_is_not():
+    image = np.random.default_rng(0).rayleigh(60, (300, 440)).clip(0, 255).astype(np.uint8)
+    image[100:200, 60:380] = 210
+    blank = image.copy()
+    cv2.putText(image, LINES[0], (160, 155), cv2.FONT_HERSHEY_SIMPLEX, 0.5, 0)
+    assert np.array_equal(wiped(image), blank)
+
+
 def test_real_tissue_and_calibration_wires_are_left_as_they_are(shared):
     clips = [p for p in (shared / "data/lung-pocus-ccby").rglob("*") if p.parent.name in PROBES]
     images = [cv2.cvtColor(cv2.VideoCapture(str(p)).read()[1], cv2.COLOR_BGR2GRAY) for p in clips]
