@@ -14,13 +14,15 @@ from ..registrar import Registrar
 from .ahead import ahead
 from .contact import NO_ECHO, has_faded
 from .keyframes import MAX_KEYFRAMES, Bank, Choice, Keyframe
+from .planes import Planes
 from .press import Press, PressModel
 from .saved import Saved, packed, packed_placed, scalar, unpacked_placed
 from .settings import StepSettings
 from .states import Refusal
 from .stretch import StretchWatch
 from .sweep import chained, should_chain
-from .tracker import Planes, Track, Tracker
+from .tracker import Tracker
+from .trust import Track
 from .view import Placed, travel_mm
 from .zoom import CHANGED
 
@@ -29,7 +31,7 @@ _PATIENT_MOVED_NS = 2_000_000_000
 _SPEED_SPAN_NS = 190_000_000
 _UNFORCED_MM = 2.0
 _STEADY_FORCE_N = 0.5
-_CHAINED = ("offset_cells", "known", "adrift_mm")
+_CHAINED = ("offset_cells", "known", "adrift_mm", "dropped_cells")
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +128,7 @@ class Follower:
         self.forget_field(lost=False)
         return self._add(Keyframe(self._last_id + 1, self._last_id + 1, now))
 
-    def follow(self, now: Placed, time_ns: int) -> Motion:
+    def follow(self, now: Placed, time_ns: int, picture_ns: int) -> Motion:
         choice = self._bank.choose(now, self._settings.max_plane_gap_mm)
         keyframe = choice.keyframe
         facing = keyframe.placed.lps_from_view[:, 2] @ now.lps_from_view[:, 2]
@@ -155,7 +157,7 @@ class Follower:
         if keyframe.offset_cells is not None:
             field_cells = compose(keyframe.offset_cells, field_cells)
         tissue_cells = planes.tissue_cells(field_cells)
-        self._stretch.check(planes, tissue_cells, track.measured, time_ns)
+        self._stretch.check(planes, tissue_cells, track.measured, picture_ns)
         self._chain(choice, track, now, tissue_cells)
         if self._settings.probe_correction == "gaussian":
             tissue_cells = self._by_profile(planes, tissue_cells)

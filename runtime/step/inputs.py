@@ -28,6 +28,8 @@ class Checked:
     placed: Placed | None
     image_contact: bool | None
     refusal: Refusal | None
+    picture_ns: int
+    """Earlier than the frame's time while a slow scanner repeats its picture."""
 
 
 class InputChecks:
@@ -81,8 +83,9 @@ class InputChecks:
             refusal = Refusal(State.INVALID, pose_fault)
         elif not refusal and force_n is not None and force_n < self._settings.min_contact_force_n:
             refusal = Refusal(State.NO_CONTACT, "the probe feels no force; put it on the skin")
-        self._last = frame, Checked(view, force_n, placed, image_contact, refusal)
-        return self._last[1]
+        checked = Checked(view, force_n, placed, image_contact, refusal, self._liveness.picture_ns)
+        self._last = frame, checked
+        return checked
 
     def _check_picture(
         self, frame: Frame, view: View, placed: Placed | None, speed_mm_s: float

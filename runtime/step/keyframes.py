@@ -27,6 +27,8 @@ class Keyframe:
     """The cells whose offset was measured, unless all of them can be trusted."""
     adrift_mm: Array | None = None
     """How far across planes each corner has come since the chain last found the tissue at rest."""
+    dropped_cells: Array | None = None
+    """The motion that the last few links have put down to slanting structures."""
 
     @property
     def ultrasound(self) -> Array:

@@ -45,6 +45,11 @@ class Liveness:
         # How long the last picture has been repeated, and the longest of late.
         self._repeated_s = self._usual_repeat_s = 0.0
 
+    @property
+    def picture_ns(self) -> int:
+        """When the present picture first came."""
+        return self._last.time_ns if self._last else 0
+
     def forget_poses(self) -> None:
         if self._last:
             self._last.pose = None
@@ -71,18 +76,18 @@ class Liveness:
         """Whether the picture is a new one. `speed_mm_s` is how fast the tissue was moving."""
         pose = placed.corners_lps if placed else None
         patches = patches_of(picture)
-        still_s = (time_ns - self._last.time_ns) / 1e9 if self._last else 0
         if self._is_new(patches):
-            repeated_s, self._repeated_s = 0 if self._frozen else self._repeated_s, 0.0
-            self._usual_repeat_s = max(repeated_s, _REPEAT_MEMORY * self._usual_repeat_s)
+            repeated_s, self._repeated_s = self._repeated_s, 0.0
+            if not self._frozen:
+                self._usual_repeat_s = max(repeated_s, _REPEAT_MEMORY * self._usual_repeat_s)
             # One new picture after a long freeze may be a step through the scanner's memory.
-            self._frozen &= still_s >= self._settings.frozen_after_s
+            self._frozen &= repeated_s >= self._settings.frozen_after_s
             self._last = _Seen(patches, time_ns, pose, speed_mm_s)
             if self._cine:
                 self._cine.add(self._last)
         else:
             assert self._last is not None
-            self._repeated_s = still_s
+            still_s = self._repeated_s = (time_ns - self._last.time_ns) / 1e9
             is_overdue = still_s > max(2 * _REPEAT_S, 3 * self._usual_repeat_s)
             allowed_mm = _MAX_UNSEEN_MM * (1 if still_s > _REPEAT_S else 2)
             # While things move, the picture is wrong long before the time is up.

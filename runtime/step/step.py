@@ -198,7 +198,7 @@ class Step:
             return None, checked.refusal
         assert checked.placed is not None
         try:
-            return self._follower.follow(checked.placed, time_ns), None
+            return self._follower.follow(checked.placed, time_ns, checked.picture_ns), None
         except Refusal as refusal:
             return None, refusal
 

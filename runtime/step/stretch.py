@@ -11,9 +11,9 @@ import numpy as np
 from ...arrays import Array, Mask
 from ...calibration.geometry.fields import pixel_grid
 from ...proto.update import State
+from .planes import Planes
 from .saved import Saved, packed
 from .states import Refusal
-from .tracker import Planes
 from .zoom import CHANGED
 
 _MIN_ZOOM = 0.015

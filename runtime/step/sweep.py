@@ -5,15 +5,17 @@ motion is slow and mostly local. Wherever the tissue as a whole lies as it was s
 it can account for is therefore taken off, and the chain's reach starts anew.
 """
 
+import math
+
 import cv2
 import numpy as np
 
 from ...arrays import Array
-from ...calibration.geometry.fields import length
+from ...calibration.geometry.fields import length, warp
 from .grids import scaled, smoothed, trend
 from .keyframes import Choice, Keyframe
 from .spline import continued
-from .tracker import Track
+from .trust import Track
 from .view import Placed
 
 _STEP_MM = 0.5
@@ -22,6 +24,8 @@ _MIN_SHARE = 0.6  # of the unshadowed fan
 _STILL_MM = 1.0
 _AT_REST_MM, _MOST = 0.6, 0.7
 _BUMP_CELLS = 6.0
+# Motion that is dropped counts against its place for about this far across planes.
+_MAX_DROPPED_MM, _MEMORY_MM = 1.5, 10.0
 # The most that slanting structures seem to move, in mm for each mm across planes.
 _SEEMING_WHOLE, _SEEMING_LOCAL = 0.04, 1.0
 
@@ -39,33 +43,42 @@ def chained(new_id: int, to: Keyframe, track: Track, now: Placed, tissue_cells: 
     clear = cv2.dilate((~track.measured & now.view.fan_cells).view(np.uint8), square) == 0
     weight = (measured * (0.99 * clear + 1e-3)).astype(np.float32)
     offset_cells, adrift_mm = continued(tissue_cells, weight, now.aspect), _adrift_mm(to, now)
-    lengths_mm = length(offset_cells * now.cell_mm)
     swept_mm = float(np.abs(adrift_mm).max())
+    if (rested_cells := _at_rest(offset_cells, weight, now, swept_mm)) is not None:
+        offset_cells, adrift_mm = rested_cells, np.zeros_like(adrift_mm)
+
+    # Slant and real motion in one small place look alike, so neither is vouched for.
+    dropped_cells = tissue_cells - offset_cells
+    if to.dropped_cells is not None:
+        kept = math.exp(-np.abs(_step_mm(to, now)).max() / _MEMORY_MM)
+        dropped_cells += kept * warp(to.dropped_cells, track.field_cells)
+    known = length(dropped_cells * now.cell_mm) < _MAX_DROPPED_MM
+    if rested_cells is None or now.high_mm(offset_cells, track.measured) > _STILL_MM:
+        known &= cv2.dilate(measured, square) > 0
+        if _SEEMING_LOCAL * swept_mm > _STILL_MM:
+            bumps_cells = offset_cells - smoothed(offset_cells, _BUMP_CELLS)
+            known &= length(bumps_cells * now.cell_mm) < _STILL_MM
+    return Keyframe(new_id, to.root_id, now, offset_cells, known, adrift_mm, dropped_cells)
+
+
+def _at_rest(offset_cells: Array, weight: Array, now: Placed, swept_mm: float) -> Array | None:
+    """The offset less what slant can account for. None unless most of the tissue is at rest."""
+    lengths_mm, measured = length(offset_cells * now.cell_mm), weight > 0
     whole_cells = trend(offset_cells, weight * (lengths_mm < _STILL_MM))
-    mostly_still = np.quantile(lengths_mm[track.measured], _MOST) < _AT_REST_MM
-    if mostly_still and now.high_mm(whole_cells, track.measured) < _AT_REST_MM:
-        whole_cells, local_cells = (
-            _shortened(part, now.cell_mm, rate * swept_mm)
-            for part, rate in (
-                (whole_cells, _SEEMING_WHOLE),
-                (offset_cells - whole_cells, _SEEMING_LOCAL),
-            )
-        )
-        offset_cells, adrift_mm = whole_cells + local_cells, 0 * adrift_mm
-    if now.high_mm(offset_cells, track.measured) < _STILL_MM and not adrift_mm.any():
-        return Keyframe(new_id, to.root_id, now, offset_cells, None, adrift_mm)
-    known = cv2.dilate(measured, square) > 0
-    if _SEEMING_LOCAL * swept_mm > _STILL_MM:
-        # In moving tissue, nothing tells a bump in the offset from a slanting structure.
-        bumps_mm = length((offset_cells - smoothed(offset_cells, _BUMP_CELLS)) * now.cell_mm)
-        known &= bumps_mm < _STILL_MM
-    return Keyframe(new_id, to.root_id, now, offset_cells, known, adrift_mm)
+    most_mm = float(np.quantile(lengths_mm[measured], _MOST))
+    if max(most_mm, now.high_mm(whole_cells, measured)) > _AT_REST_MM:
+        return None
+    local_cells = _shortened(offset_cells - whole_cells, now.cell_mm, _SEEMING_LOCAL * swept_mm)
+    return np.asarray(local_cells + _shortened(whole_cells, now.cell_mm, _SEEMING_WHOLE * swept_mm))
 
 
 def _shortened(field_cells: Array, cell_mm: Array, by_mm: float) -> Array:
     return scaled(field_cells, 1 - by_mm / np.maximum(length(field_cells * cell_mm), by_mm + 1e-6))
 
 
+def _step_mm(to: Keyframe, now: Placed) -> Array:
+    return np.asarray(to.placed.view_from_lps[2] @ now.corners_lps)
+
+
 def _adrift_mm(to: Keyframe, now: Placed) -> Array:
-    gaps_mm = to.placed.view_from_lps[2] @ now.corners_lps
-    return np.asarray(gaps_mm if to.adrift_mm is None else to.adrift_mm + gaps_mm)
+    return np.asarray(_step_mm(to, now) + (0 if to.adrift_mm is None else to.adrift_mm))

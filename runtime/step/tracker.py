@@ -1,107 +1,34 @@
-"""Measures the field from the present view to a keyframe, and says where it can be trusted.
+"""Measures the field from the present view to a keyframe.
 
 Every frame is registered to the keyframe itself, so errors do not add up. The last field only
 warps the keyframe beforehand, which leaves the network a small motion to find.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 
-import cv2
 import numpy as np
 
 from ...arrays import Array, Mask
-from ...calibration.geometry.fields import (
-    compose,
-    jacobian_determinant,
-    length,
-    pixel_grid,
-    round_trip_residual_px,
-)
+from ...calibration.geometry.fields import compose, length, round_trip_residual_px
 from ..registrar import Registrar
 from .ahead import ahead
-from .grids import CELL_PX, blurred, flat, moved, resized, smoothed, smoothstep
-from .match import Match, Pair, match
+from .grids import CELL_PX, blurred, resized, smoothed
+from .match import Pair, match
+from .planes import Planes
 from .press import PressModel
 from .saved import Saved, packed
-from .spline import continued
-from .view import Placed
+from .trust import MIN_SHARE, Track, continued_from, judge, matched_cells
 
-_MIN_WIDE_MATCH = 0.26
-_MIN_BACKING_MATCH = 0.32
-_MIN_NARROW_MATCH = 0.14
-_SPILL = 0.4
 _MAX_ROUND_TRIP_PX = 2.0
-_AREA_CHANGE = (0.3, 3.0)
-_MIN_ISLAND_SHARE = 0.015
-# Two different chest walls can match over a sixth of the fan, so finding the tissue takes more.
-# A track that has thinned slowly, as in a breathing patient, may go on with less.
-_MIN_SHARE = 0.25
+# A track that has thinned slowly, as in a breathing patient, may go on with less than a new one.
 _MIN_THINNED_SHARE = 0.04
 _GOOD_SHARE = 0.85
 _SUDDEN_LOSS_SHARE = 0.15
 _SETTLED_PX = 2.5
 _MAX_PASSES = 3
-_EDGE_SHARE = 0.125
-_EDGE_CELLS = 2.0
-_CARRIED_CELLS = 0.4
-_SHALLOW_SHARE = 0.4
-_SURE_MATCH = 0.5
 _REVERSE_EVERY = 6
 _RETRY_EVERY = 12
 _RETRY_SHARE = 0.6
-
-
-@dataclass(frozen=True, eq=False)
-class Track:
-    """On the present view's cells, in cells."""
-
-    field_cells: Array
-    """To the keyframe. Where not measured, it continues from where it is."""
-    measured: Mask
-    share: float
-    """Of what both pictures show and the keyframe has texture in, how much passes the checks."""
-    failure: str
-    """The check that most of the fan failed, if one did."""
-
-
-class Planes:
-    """The part of the field that the probe's own motion explains."""
-
-    def __init__(self, key: Placed, now: Placed) -> None:
-        self.key, self.now = key, now
-        self.now_from_key = flat(np.linalg.solve(now.lps_from_cell, key.lps_from_cell))
-        self._grid = pixel_grid(*now.view.cells)
-
-    def tissue_cells(self, field_cells: Array) -> Array:
-        """The tissue's own displacement in the present plane: the design's d."""
-        return np.asarray(moved(self.now_from_key, self._grid + field_cells) - self._grid)
-
-    def field_cells(self, tissue_cells: Array) -> Array:
-        key_from_now = np.linalg.inv(self.now_from_key)
-        return np.asarray(moved(key_from_now, self._grid + tissue_cells) - self._grid)
-
-    @cached_property
-    def travel_cells(self) -> float:
-        """How far the middle of the probe's face has advanced since the keyframe."""
-        face = np.array([(self._grid.shape[1] - 1) / 2, -0.5, 1])
-        return float((face - self.now_from_key @ face)[1])
-
-    def squeezed(self, advance_cells: float, kept_at_depth: float = 0) -> Array:
-        """The tissue's displacement under an even squeeze."""
-        tissue_cells = np.zeros_like(self._grid)
-        shares = np.linspace(1, kept_at_depth, len(tissue_cells))
-        tissue_cells[..., 1] = -advance_cells * shares[:, None]
-        return tissue_cells
-
-    def pressed(self, kept_at_depth: float) -> Array:
-        """The field if the skin went with the probe, and the deepest tissue by this share."""
-        return self.field_cells(self.squeezed(self.travel_cells, kept_at_depth))
-
-    def pressed_on(self, tissue_cells: Array, travel_cells: float) -> Array:
-        """An earlier displacement, plus a uniform squeeze by the probe's advance since then."""
-        return self.field_cells(tissue_cells + self.squeezed(self.travel_cells - travel_cells))
 
 
 class Tracker:
@@ -201,16 +128,16 @@ class Tracker:
             rest_cells = self._register(pair.key, pair.now, now.cells)
             field_cells = compose(guess_cells, rest_cells)
             scores = match(Pair.warped(key, now, field_cells), now.shadow_cells)
-            matched = _matched(scores)
+            matched = matched_cells(scores)
             large = matched & (length(rest_cells) > _SETTLED_PX / CELL_PX)
             thinned = matched.sum() < (self._share - _SUDDEN_LOSS_SHARE) * scores.textured.sum()
             if not remaining or not (thinned or large.sum() > 0.2 * matched.sum()):
                 break
-            guess_cells = _continued(planes, field_cells, matched, scores)
+            guess_cells = continued_from(planes, field_cells, matched, scores)
         if consistent is None:
             residual_cells = blurred(round_trip_residual_px(rest_cells, back.result()), 1.0)
             consistent = residual_cells < _MAX_ROUND_TRIP_PX / CELL_PX
-        min_share = np.clip(self._usual_share / 2, _MIN_THINNED_SHARE, _MIN_SHARE)
+        min_share = np.clip(self._usual_share / 2, _MIN_THINNED_SHARE, MIN_SHARE)
         return judge(planes, field_cells, scores, consistent, min_share), consistent
 
     def _register(self, moving: Array, target: Array, cells: tuple[int, int]) -> Array:
@@ -221,71 +148,3 @@ class Tracker:
 
 def _better(one: tuple[Track, Mask], other: tuple[Track, Mask]) -> tuple[Track, Mask]:
     return other if other[0].measured.sum() > 1.05 * one[0].measured.sum() else one
-
-
-def _matched(scores: Match) -> Mask:
-    # A strong match spills over the edge of a shadow, so beside one the bar is higher.
-    best_near = cv2.dilate(scores.narrow, np.ones((5, 5), np.uint8))
-    near = (scores.narrow > np.maximum(_MIN_NARROW_MATCH, _SPILL * best_near)).astype(np.uint8)
-    near = cv2.morphologyEx(near, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
-    return scores.seen & (scores.wide > _MIN_WIDE_MATCH) & (near > 0)
-
-
-def judge(
-    planes: Planes,
-    field_cells: Array,
-    scores: Match,
-    consistent: Mask,
-    min_share: float = _MIN_SHARE,
-) -> Track:
-    """A cell is measured if it matches, agrees with the reverse field and does not fold."""
-    matched = _matched(scores)
-    area_change = jacobian_determinant(field_cells)
-    folded = (area_change < _AREA_CHANGE[0]) | (area_change > _AREA_CHANGE[1])
-    unfolded = cv2.dilate(folded.astype(np.uint8), np.ones((3, 3), np.uint8)) == 0
-    measured = matched & consistent & unfolded
-    measured = _without_islands(measured & ~_clutter(planes, field_cells, measured))
-    total = max(int((scores.textured | measured).sum()), int(0.1 * measured.size))
-    share = float(measured.sum() / total)
-    # A weak match keeps the track, but may be of layers that have slipped by one.
-    backed = measured & (cv2.dilate(scores.wide, np.ones((9, 9), np.uint8)) > _MIN_BACKING_MATCH)
-    failure = ""
-    if share < min_share or not backed.any():
-        failure = "the picture does not match the keyframe"
-        if matched.sum() >= 2 * _MIN_SHARE * total:
-            folds = (matched & ~unfolded).sum() > (matched & ~consistent).sum()
-            failure = "the field folds" if folds else "the field differs forward and backward"
-    return Track(_continued(planes, field_cells, measured, scores), backed, share, failure)
-
-
-def _clutter(planes: Planes, field_cells: Array, measured: Mask) -> Mask:
-    """Deep echoes that go with a moving probe, while most do not: its own reverberation."""
-    carried = measured & (length(field_cells) < _CARRIED_CELLS)
-    carried &= length(planes.tissue_cells(field_cells)) > 2 * _CARRIED_CELLS
-    deep = slice(round(_SHALLOW_SHARE * len(carried)), None)
-    clutter = np.zeros_like(carried)
-    if 2 * np.count_nonzero(carried[deep]) < np.count_nonzero(measured[deep]):
-        clutter[deep] = carried[deep]
-    return clutter
-
-
-def _without_islands(mask: Mask) -> Mask:
-    """A small patch can match by chance."""
-    opened = cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
-    labels = cv2.connectedComponents(opened, connectivity=4)[1]
-    large = np.bincount(labels.ravel()) >= _MIN_ISLAND_SHARE * mask.size
-    large[0] = False
-    return np.asarray(large[labels.astype(np.intp)])
-
-
-def _continued(planes: Planes, field_cells: Array, trusted: Mask, scores: Match) -> Array:
-    """Replace the field, where it is not trusted, by what the rest of it implies."""
-    if not trusted.any():
-        return field_cells
-    # The edge of a shadow goes with the probe, and drags the field beside it along.
-    unmatched = blurred((scores.seen & ~trusted).astype(np.float32), _EDGE_CELLS)
-    clear = 1 - smoothstep(unmatched / _EDGE_SHARE)
-    weight = trusted * (0.02 + 0.98 * clear * smoothstep(scores.narrow / _SURE_MATCH))
-    return planes.field_cells(
-        continued(planes.tissue_cells(field_cells), weight, planes.now.aspect)
-    )

@@ -88,6 +88,13 @@ def test_a_freeze_is_flagged_at_once_while_the_probe_moves(capture):
     assert_refused(scene.show(image=CAPTURES[capture](image, 1), press=2), State.FROZEN, "frozen")
 
 
+def test_a_freeze_ends_also_in_very_slow_video():
+    scene = Scene(slice_size_px=64).keyed()
+    scene.period_s, image = 0.5, scene.image()
+    assert [scene.show(image=image).state for _ in range(2)][-1] is State.FROZEN
+    assert scene.hold().state is State.DEFORMED
+
+
 def test_stepping_through_a_frozen_scanners_memory_is_not_life():
     scene = Scene(slice_size_px=64).keyed()
     images = [scene.image(shift=(0, step)) for step in range(3)]
@@ -251,6 +258,15 @@ def test_an_even_squeeze_by_a_probe_with_no_sensors_is_a_press():
     scene = Scene().keyed()
     results = [scene.show(image=scene.image(zoom=(1, 1 + n / 25))) for n in range(1, 6)]
     assert {result.state for result in results} == {State.DEFORMED}
+
+
+def test_a_slow_scanners_press_is_not_a_jump_though_the_card_is_fast():
+    scene = Scene(slice_size_px=64)
+    scene.period_s = 1 / 60
+    scene.keyed()
+    for step in range(5):
+        image = scene.image(zoom=(1, 1 + step / 25))
+        assert {scene.show(image=image).state for _ in range(5)} == {State.DEFORMED}
 
 
 def test_a_changed_ruler_is_invalid_until_it_is_restored():

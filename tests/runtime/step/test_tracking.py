@@ -13,7 +13,8 @@ from livecbct.proto import State, Support
 from livecbct.runtime.registrar import Registration
 from livecbct.runtime.step import ScreenReader
 from livecbct.runtime.step.match import Match
-from livecbct.runtime.step.tracker import Planes, judge
+from livecbct.runtime.step.planes import Planes
+from livecbct.runtime.step.trust import judge
 from support.scene import SHAPE, Scene, errors_mm, grain, network, support_at
 
 CONVEX = Fan(
@@ -243,6 +244,20 @@ def test_a_sweep_over_tissue_at_rest_goes_on_and_does_not_drift_with_slanting_st
     assert errors_mm(results[-1]).mean() < 0.15
 
 
+def test_one_small_place_that_moves_during_a_sweep_is_not_taken_to_be_still():
+    scene = Scene().keyed()
+    scene.step.start_sweep()
+    for gap in np.arange(0.6, 9.1, 0.6):
+        image = scene.image()
+        image[110:200, 75:145] = scene.image(shift=(0, 0.4 * gap))[110:200, 75:145]
+        scene.show(image=image, gap=gap)
+    scene.step.end_sweep()
+    result = scene.hold(gap=9)
+    assert support_at(result, (0, 34, 9)) is Support.EXTRAPOLATED
+    assert support_at(result, (-20, 55, 9)) is Support.MEASURED
+    assert np.percentile(errors_mm(result), 95) < 1.5
+
+
 def test_a_chain_through_moving_tissue_ends_before_its_error_grows_and_goes_with_its_root():
     scene = Scene(sweep_reach_mm=1.5).keyed()
     scene.step.start_sweep()
@@ -284,7 +299,7 @@ def test_a_step_saved_by_release_0_1_goes_on():
     saved = {
         name: value
         for name, value in live.step.save().items()
-        if not name.endswith((".adrift_mm", "stretch.seen"))
+        if not name.endswith((".adrift_mm", ".dropped_cells", "stretch.seen"))
     }
     fresh.step.load(saved | {"live.patches": np.zeros((16, 1024), np.uint8)})
     result = fresh.step.process(live.frame(gap=1.4, shift=(0, 3)))
