@@ -123,30 +123,18 @@ def test_a_needle_that_advances_does_not_drag_the_field(width_px, in_keyframe):
         assert np.percentile(errors_mm(result, shift=shift), 95 if in_keyframe else 99) < 1
 
 
-def test_a_fixed_pattern_in_a_shadow_is_not_a_measurement():
+@pytest.mark.parametrize(("top", "left"), [(150, 110), (30, 70)], ids=["small", "most-of-the-fan"])
+def test_a_fixed_pattern_in_a_shadow_is_not_a_measurement(top, left):
     scene = Scene()
-    pattern = (14 + 5 * grain(np.random.default_rng(0), (150, 110))).clip(0, 255)
+    pattern = (14 + 5 * grain(np.random.default_rng(0), SHAPE)).clip(0, 255)
 
     def image(**motion):
         picture = scene.image(**motion)
-        picture[150:, 110:] = pattern
+        picture[top:, left:] = pattern[top:, left:]
         return picture
 
     result = scene.keyed(image=image()).show(image=image(shift=(1, 2)))
     assert support_at(result, (14, 52, 0)) is Support.EXTRAPOLATED
-
-
-def test_a_shadow_over_most_of_the_fan_is_still_a_shadow():
-    scene = Scene()
-    pattern = (14 + 5 * grain(np.random.default_rng(0), (270, 150))).clip(0, 255)
-
-    def image(**motion):
-        picture = scene.image(**motion)
-        picture[30:, 70:] = pattern
-        return picture
-
-    result = scene.keyed(image=image()).show(image=image(shift=(1, 2)))
-    assert support_at(result, (14, 40, 0)) is Support.EXTRAPOLATED
     assert support_at(result, (-20, 30, 0)) is Support.MEASURED
 
 
