@@ -44,7 +44,9 @@ def refusals(clip):
         yield checked.refusal and checked.refusal.state
 
 
-@pytest.mark.parametrize("capture", [None, partial(with_noise, grey=4), *CAPTURES.values()])
+@pytest.mark.parametrize(
+    "capture", [None, *(partial(with_noise, grey=grey) for grey in (1, 4)), *CAPTURES.values()]
+)
 def test_the_frozen_sonosite_screen_is_flagged_within_half_a_second(shared, capture):
     clip = frames(shared / "data/itkpocus-screens" / FROZEN, capture)
     assert set(itertools.islice(refusals(clip), 12, 25)) == {State.FROZEN}
